@@ -1,0 +1,55 @@
+import { EventQueue } from "./event-queue.js";
+import { RunWatcher } from "./run-watcher.js";
+import type {
+  AnyAgent,
+  LiveEvent,
+  RunErrorEvent,
+  RunOutputEvent,
+  RunOutputOptions,
+  StreamedRun,
+} from "./types.js";
+
+/**
+ * Turns a streamed run into text deltas, the live events that `options` asks for, and one `completed`.
+ *
+ * A failed run throws its error after every earlier event, and an aborted one throws an `AbortError`.
+ * Leaving the loop cancels the run at once. Call this straight after `run`: it starts reading right away.
+ *
+ * @throws TypeError if `result` is not a streamed result, or already has a reader.
+ */
+export function toRunOutputEvents<TAgent extends AnyAgent, const TOptions extends RunOutputOptions = object>(
+  result: StreamedRun<TAgent>,
+  options?: TOptions,
+): AsyncGenerator<RunOutputEvent<TAgent, TOptions>, void> {
+  return readRun(result, options ?? {}, false) as AsyncGenerator<RunOutputEvent<TAgent, TOptions>, void>;
+}
+
+/** The generator behind `toRunOutputEvents`. With `emitErrors` a failure is the last event, not a throw. */
+export function readRun(
+  result: StreamedRun,
+  options: RunOutputOptions,
+  emitErrors: boolean,
+): AsyncGenerator<RunOutputEvent | RunErrorEvent, void> {
+  const queue = new EventQueue<RunOutputEvent | RunErrorEvent>(options);
+  const run = new RunWatcher(result);
+  queue.follow(run, selectEvents(options));
+  run.ended.then((last) => {
+    if (last.type === "error" && !emitErrors) return queue.end(last.error);
+    queue.push(last);
+    queue.end();
+  });
+  return queue.read((reason) => run.cancel(reason));
+}
+
+/** Returns a filter that passes the live events that `options` asks for. */
+export function selectEvents(options: RunOutputOptions): (event: LiveEvent) => LiveEvent | undefined {
+  const wanted: Record<LiveEvent["type"], boolean | undefined> = {
+    text_delta: true,
+    agent_updated: options.emitAgentUpdates,
+    tool_call: options.emitToolCalls,
+    tool_output: options.emitToolOutputs,
+    reasoning_delta: options.emitReasoning,
+    message_start: options.emitMessageStarts,
+  };
+  return (event) => (wanted[event.type] ? event : undefined);
+}

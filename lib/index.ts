@@ -1,0 +1,16 @@
+export { extractToolCalls } from "./events/extract-tool-calls.js";
+export type * from "./events/terms.js";
+export { toRunOutputEvents } from "./events/to-run-output-events.js";
+export type {
+  AgentUpdatedEvent,
+  CompletedEvent,
+  RunErrorEvent,
+  RunOutputEvent,
+  RunOutputOptions,
+  ToolCallEvent,
+  ToolCallItem,
+  ToolOutputEvent,
+} from "./events/types.js";
+export { createNdjsonTransform, type NdjsonOptions } from "./ndjson/create-ndjson-transform.js";
+export type * from "./ndjson/records.js";
+export { type RunOutputReadableOptions, toRunOutputReadable } from "./readable.js";

@@ -1,0 +1,53 @@
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import { OpenAIProvider } from "@openai/agents";
+import { listen } from "./resources.js";
+
+/** Serves one list of server-sent events per request on loopback, for the real OpenAI client. */
+export async function startProvider(answers) {
+  const requests = [];
+  const url = await listen(
+    createServer(async (req, res) => {
+      const turn = requests.push({ url: req.url, headers: req.headers, body: await json(req), res });
+      res.writeHead(200, { "content-type": "text/event-stream" });
+      for (const event of answers[turn - 1] ?? []) {
+        if (typeof event === "function") await event(res);
+        else res.write(`data: ${JSON.stringify(event)}\n\n`);
+      }
+      res.end();
+    }),
+  );
+  const baseURL = `${url}/v1`;
+  const model = (useResponses) =>
+    new OpenAIProvider({ apiKey: "test", baseURL, useResponses }).getModel("test");
+  return { baseURL, requests, responses: await model(true), chat: await model(false) };
+}
+
+export const chunk = (delta, finish_reason = null) => ({
+  id: "chat_1",
+  object: "chat.completion.chunk",
+  choices: [{ index: 0, delta, finish_reason }],
+});
+
+/** A Responses stream with these output items, in which a string is an assistant message. */
+export function response(...items) {
+  const output = items.map((item, index) =>
+    typeof item === "string"
+      ? {
+          type: "message",
+          id: `msg_${index}`,
+          role: "assistant",
+          status: "completed",
+          content: [{ type: "output_text", text: item, annotations: [] }],
+        }
+      : item,
+  );
+  const usage = { input_tokens: 3, output_tokens: 2, total_tokens: 5 };
+  return [
+    { type: "response.created", response: { id: "resp_1" } },
+    ...items.flatMap((delta, output_index) =>
+      typeof delta === "string" ? { type: "response.output_text.delta", output_index, delta } : [],
+    ),
+    { type: "response.completed", response: { id: "resp_1", status: "completed", output, usage } },
+  ];
+}
