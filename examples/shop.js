@@ -1,0 +1,80 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Agent, setTracingDisabled, tool } from "@openai/agents";
+import { z } from "zod";
+import { scriptedModel } from "./scripted-model.js";
+
+// Tracing is on by default and posts every run to OpenAI.
+setTracingDisabled(true);
+
+/** A help desk that hands orders to a second agent. With `live`, it uses OPENAI_API_KEY and OPENAI_BASE_URL. */
+export function createShop({ live = false, onRefund = () => {} } = {}) {
+  if (live && !process.env.OPENAI_API_KEY) {
+    console.error("--live needs your key in OPENAI_API_KEY.");
+    process.exit(1);
+  }
+  const parameters = z.object({ orderId: z.string() });
+  const lookUp = tool({
+    name: "look_up_order",
+    description: "Tells where an order is.",
+    parameters,
+    async execute({ orderId }, _context, { signal }) {
+      // The signal fires when the run is cancelled. Pass it on to whatever the tool waits for.
+      await sleep(400, undefined, { signal });
+      return { orderId, status: "shipped", arrives: "Friday" };
+    },
+  });
+  const refund = tool({
+    name: "refund_order",
+    description: "Refunds an order.",
+    parameters,
+    needsApproval: true,
+    execute({ orderId }) {
+      onRefund(orderId);
+      return { orderId, refunded: true };
+    },
+  });
+  const orders = new Agent({
+    name: "Orders",
+    instructions: "Look up and refund orders with your tools. Be brief.",
+    tools: [lookUp, refund],
+    model: live ? undefined : scriptedModel(planOrders),
+  });
+  return new Agent({
+    name: "Desk",
+    instructions: "You are a shop's help desk. Hand anything about an order to Orders.",
+    handoffs: [orders],
+    model: live ? undefined : scriptedModel(planDesk),
+  });
+}
+
+const questionsIn = (input) => input.filter((item) => item.role === "user").map((item) => item.content);
+
+function planDesk(input) {
+  const questions = questionsIn(input);
+  const question = questions.at(-1);
+  if (/order|refund/i.test(question)) return { call: ["transfer_to_Orders"] };
+  if (/fail/i.test(question))
+    return { say: "One moment, I am about to", fail: "The scripted model failed, as asked." };
+  if (/story/i.test(question)) return { say: "The parcel went from one depot to the next. ".repeat(40) };
+  return {
+    say: `That is message ${questions.length} from you: "${question}". Ask me about an order or a refund.`,
+  };
+}
+
+function planOrders(input) {
+  const question = questionsIn(input).at(-1);
+  const orderId = question.match(/\d+/)?.[0] ?? "1042";
+  const last = input.at(-1);
+  if (last.name === "look_up_order") return { say: `Order ${orderId} has shipped and arrives on Friday.` };
+  if (last.name === "refund_order") {
+    const refunded = last.output.text.includes('"refunded":true');
+    return { say: refunded ? `Order ${orderId} is refunded.` : "Understood, no refund." };
+  }
+  if (/refund/i.test(question))
+    return { say: "A refund needs your approval.", call: ["refund_order", { orderId }] };
+  return {
+    think: "The order system knows where it is.",
+    say: "Let me check.",
+    call: ["look_up_order", { orderId }],
+  };
+}
