@@ -1,6 +1,12 @@
-import { abortError, tooSlowError } from "./errors.js";
+import { tooSlowError } from "./errors.js";
 import type { RunWatcher } from "./run-watcher.js";
 import type { LiveEvent, RunOutputOptions } from "./types.js";
+
+/** Returns `maxBufferedEvents` or its default. @throws RangeError unless it is a number of at least 1. */
+export function bufferLimit({ maxBufferedEvents: limit = 1_000_000 }: RunOutputOptions): number {
+  if (typeof limit === "number" && limit >= 1) return limit;
+  throw new RangeError(`maxBufferedEvents must be a number of at least 1, not ${String(limit)}.`);
+}
 
 /** One consumer's unread events. The SDK never slows the model, so they have to wait somewhere. */
 export class EventQueue<TEvent> {
@@ -12,14 +18,8 @@ export class EventQueue<TEvent> {
   #closed = false;
   #wake: (() => void) | undefined;
 
-  /** @throws RangeError if `maxBufferedEvents` is not a number of at least 1. */
-  constructor({ maxBufferedEvents = 1_000_000 }: RunOutputOptions) {
-    if (typeof maxBufferedEvents !== "number" || !(maxBufferedEvents >= 1)) {
-      throw new RangeError(
-        `maxBufferedEvents must be a number of at least 1, not ${String(maxBufferedEvents)}.`,
-      );
-    }
-    this.#limit = maxBufferedEvents;
+  constructor(limit: number) {
+    this.#limit = limit;
   }
 
   /** Queues what `select` makes of each live event, and cancels the run once too many are unread. */
@@ -47,7 +47,7 @@ export class EventQueue<TEvent> {
   }
 
   /** Returns the events as a generator. `onLeave` hears at once when its consumer returns or throws. */
-  read(onLeave: (reason: Error) => void): AsyncGenerator<TEvent, void> {
+  read(onLeave?: () => void): AsyncGenerator<TEvent, void> {
     const generator = this.#drain();
     // A generator's own return() and throw() wait behind a pending next(), and skip one not yet started.
     for (const method of ["return", "throw"] as const) {
@@ -56,7 +56,7 @@ export class EventQueue<TEvent> {
         this.#closed = true;
         this.#events = [];
         this.#notify();
-        onLeave(abortError("The run was cancelled because its consumer left."));
+        onLeave?.();
         return finish(value);
       };
     }

@@ -1,4 +1,5 @@
-import { EventQueue } from "./event-queue.js";
+import { abortError } from "./errors.js";
+import { bufferLimit, EventQueue } from "./event-queue.js";
 import { RunWatcher } from "./run-watcher.js";
 import type {
   AnyAgent,
@@ -30,7 +31,7 @@ export function readRun(
   options: RunOutputOptions,
   emitErrors: boolean,
 ): AsyncGenerator<RunOutputEvent | RunErrorEvent, void> {
-  const queue = new EventQueue<RunOutputEvent | RunErrorEvent>(options);
+  const queue = new EventQueue<RunOutputEvent | RunErrorEvent>(bufferLimit(options));
   const run = new RunWatcher(result);
   queue.follow(run, selectEvents(options));
   run.ended.then((last) => {
@@ -38,7 +39,7 @@ export function readRun(
     queue.push(last);
     queue.end();
   });
-  return queue.read((reason) => run.cancel(reason));
+  return queue.read(() => run.cancel(abortError("The run was cancelled because its consumer left.")));
 }
 
 /** Returns a filter that passes the live events that `options` asks for. */

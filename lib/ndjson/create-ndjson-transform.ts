@@ -41,18 +41,26 @@ export function eventEncoder({
       event.type === "text_delta" && typeof event.delta === "string"
         ? `{"type":"text_delta","delta":${JSON.stringify(event.delta)}}`
         : encode(toRecord(event, detail));
-    // `map` gets a copy: redacting in place must not reach the run's history or another destination.
-    return map ? encodeMapped(map(JSON.parse(json), event)) : json;
+    if (!map) return json;
+    const mapped = applyMap(map, json, event);
+    return mapped && encode(mapped);
   };
 }
 
-/** Returns the JSON of what a `map` returned, or `undefined` for a dropped record. */
-export function encodeMapped(record: unknown): string | undefined {
-  if (record === undefined) return undefined;
-  if (typeof record !== "object" || record === null || record instanceof Promise) {
-    throw new TypeError(`map must return an object, or undefined to drop the record, not ${String(record)}.`);
+/** Calls `map` on a copy: redacting in place must not reach the run's history or another destination. */
+export function applyMap<TRecord, TEvent>(
+  map: (record: TRecord, event: TEvent) => object | undefined,
+  json: string,
+  event: TEvent,
+): object | undefined {
+  const mapped = map(JSON.parse(json), event);
+  if (
+    mapped === undefined ||
+    (typeof mapped === "object" && mapped !== null && !(mapped instanceof Promise))
+  ) {
+    return mapped;
   }
-  return encode(record);
+  throw new TypeError("map must return an object, or undefined to drop the record. It cannot be async.");
 }
 
 /** Refuses an option that is set but is not a function. */
