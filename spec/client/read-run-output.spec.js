@@ -1,0 +1,151 @@
+import { createReadStream, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { PassThrough } from "node:stream";
+import { expect } from "chai";
+import { toNdjsonResponse } from "run-output-stream";
+import { RunOutputError, readRunOutput } from "run-output-stream/client";
+import { collect, drain, expectStopped, parseLines, textOf, typesOf } from "../support/observe.js";
+import { listen, tempPath } from "../support/resources.js";
+import { fail, heldInTool, start, stream } from "../support/script.js";
+import { frameworks } from "../support/servers.js";
+
+async function* chunks(...parts) {
+  yield* parts;
+}
+const read = (...parts) => drain(readRunOutput(chunks(...parts)));
+const DELTA = '{"type":"text_delta","delta":"a"}\n';
+
+describe("readRunOutput", () => {
+  let clean;
+  before(async () => {
+    clean = await toNdjsonResponse(await start([["Привет ", "👩‍👩‍👧\u2028", "\ufeff"]])).text();
+  });
+
+  it("reads emoji and Cyrillic a byte at a time", async () => {
+    const bytes = [...Buffer.from(clean)].map((byte) => Uint8Array.of(byte));
+    expect(await read(...bytes)).to.deep.equal({ events: parseLines(clean) });
+  });
+
+  it("reports a cut at every offset as truncated, after the whole records", async () => {
+    const bytes = Buffer.from(`\ufeff${clean}`);
+    for (let offset = 0; offset < bytes.length - 1; offset++) {
+      const { events, error } = await read(bytes.subarray(0, offset));
+      expect(error, `offset ${offset}`).to.be.instanceOf(RunOutputError).and.include({ code: "truncated" });
+      const whole = bytes.subarray(0, offset + 1).filter((byte) => byte === 10).length;
+      expect(events).to.deep.equal(parseLines(clean).slice(0, whole));
+    }
+  });
+
+  const variants = {
+    "a BOM": (text) => `\ufeff${text}`,
+    CRLF: (text) => text.replaceAll("\n", "\r\n"),
+    "blank lines": (text) => `\n${text.replaceAll("\n", "\n \t\n\r\n")}`,
+    heartbeats: (text) => text.replaceAll("\n", '\n{"type":"heartbeat"}\n'),
+    "no last newline": (text) => text.trimEnd(),
+  };
+  for (const [name, change] of Object.entries(variants)) {
+    it(`reads a file with ${name} like a clean one, as bytes or as text`, async () => {
+      const path = tempPath("run.ndjson");
+      writeFileSync(path, change(clean));
+      for (const encoding of [undefined, "utf8"]) {
+        expect(await collect(readRunOutput(createReadStream(path, { encoding })))).to.deep.equal(
+          parseLines(clean),
+        );
+      }
+    });
+  }
+
+  it("reads a 20 MB line in small chunks", async () => {
+    const pieces = Array(20_000).fill("x".repeat(1000));
+    const { events } = await read('{"type":"completed","finalOutput":"', ...pieces, '"}\n');
+    expect(events[0].finalOutput).to.have.length(20_000_000);
+  });
+
+  it("refuses a line past the limit, ended or not, after the lines before it", async () => {
+    for (const ending of ["", "\n"]) {
+      const source = new PassThrough();
+      source.write(DELTA + "x".repeat(41) + ending);
+      const { events, error } = await drain(readRunOutput(source, { maxLineLength: 40 }));
+      expect(events).to.have.length(1);
+      expect(error).to.include({ code: "line_too_long", line: 2 });
+      expect(source.destroyed).to.equal(true);
+    }
+  });
+
+  for (const bad of ["<html>", "null\n", "[1]\n", '{"type":1}\n', '{"type"\n', Uint8Array.of(0xe9, 0x22)]) {
+    it(`gives the number of the invalid line ${JSON.stringify(bad)}`, async () => {
+      const { events, error } = await read(DELTA, "\n", bad);
+      expect(events).to.have.length(1);
+      expect(error).to.include({ code: "invalid_line", line: 3 });
+      expect(error.message).to.include("Line 3");
+    });
+  }
+
+  it("throws an error line's code after the text before it", async () => {
+    const { events, error } = await drain(
+      readRunOutput(toNdjsonResponse(await start([["a", fail(new Error("x"))]]), { onError() {} })),
+    );
+    expect(textOf(events)).to.equal("a");
+    expect(error).to.include({ name: "RunOutputError", code: "run_failed", message: "The run failed." });
+    expect((await read('{"type":"error","error":{"code":"max_turns"}}')).error.code).to.equal("max_turns");
+    expect((await read('{"type":"error"}')).error.code).to.equal("run_failed");
+  });
+
+  it("yields records of the user's own types, and stops at completed", async () => {
+    const { events, error } = await read('{"type":"mine"}\n{"type":"completed"}\ngarbage\n');
+    expect([typesOf(events), error]).to.deep.equal([["mine", "completed"], undefined]);
+  });
+
+  it("tells an HTML error page by its status, or else by its first line", async () => {
+    const url = await listen(
+      createServer((req, res) => res.writeHead(Number(req.url.slice(1))).end("<html>\n</html>")),
+    );
+    const errorFor = async (status) => (await drain(readRunOutput(await fetch(`${url}/${status}`)))).error;
+    expect(await errorFor(502)).to.include({ code: "http_status", status: 502 });
+    expect(await errorFor(200)).to.include({ code: "invalid_line", line: 1 });
+    expect(await errorFor(204)).to.include({ code: "truncated" });
+  });
+
+  describe("over a real connection", () => {
+    async function connect(init) {
+      const [setup, seen] = [heldInTool(), {}];
+      const begin = async (res) => Object.assign(seen, { res, result: await stream(setup.agent) }).result;
+      const response = await fetch(await listen(frameworks["node:http"](begin)), init);
+      await setup.held.reached;
+      return { setup, response, ...seen };
+    }
+
+    it("reports a broken connection as truncated", async () => {
+      const { response, res } = await connect();
+      const { error } = await drain(readRunOutput(response), () => res.destroy());
+      expect(error).to.include({ code: "truncated" }).and.have.property("cause").that.is.an("error");
+    });
+
+    it("leaves the caller's own abort an AbortError", async () => {
+      const controller = new AbortController();
+      const { response } = await connect({ signal: controller.signal });
+      expect((await drain(readRunOutput(response.body), () => controller.abort())).error.name).to.equal(
+        "AbortError",
+      );
+    });
+
+    for (const reads of [0, 1, 2]) {
+      it(`stops the run when left after ${reads} calls to next()`, async () => {
+        const { response, setup, result } = await connect();
+        const records = readRunOutput(response);
+        if (reads > 0) await records.next();
+        const pending = reads > 1 && records.next();
+        await records.return();
+        if (pending) expect(await pending).to.include({ done: true });
+        await expectStopped(setup, result);
+      });
+    }
+  });
+
+  it("names the cause of a bad argument", () => {
+    for (const source of [Promise.resolve(), "text", null]) {
+      expect(() => readRunOutput(source)).to.throw(TypeError, "await");
+    }
+    expect(() => readRunOutput(chunks(), { maxLineLength: 0 })).to.throw(RangeError, "maxLineLength");
+  });
+});
