@@ -1,0 +1,92 @@
+import { once } from "node:events";
+import { createServer, get } from "node:http";
+import { Agent, run, setTracingDisabled } from "@openai/agents";
+
+setTracingDisabled(true);
+
+const WORDS = [
+  "The",
+  " order",
+  " left",
+  " our",
+  " depot",
+  " on",
+  " Friday",
+  ",",
+  " and",
+  " is",
+  " due",
+  " soon",
+  ".\n",
+];
+
+export const nextTurn = () => new Promise(setImmediate);
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+export const done = (output) => ({
+  type: "response_done",
+  response: { id: "r", usage: { inputTokens: 1, outputTokens: 1, totalTokens: 2 }, output },
+});
+export const answer = () =>
+  done([
+    {
+      type: "message",
+      role: "assistant",
+      status: "completed",
+      content: [{ type: "output_text", text: "ok" }],
+    },
+  ]);
+
+/** Starts the real runner on a model whose stream is `getStreamedResponse`. */
+export const runModel = (getStreamedResponse, config) =>
+  run(new Agent({ name: "Bench", model: { getStreamedResponse }, ...config }), "go", { stream: true });
+
+/** A run of `count` token-sized deltas that gives way to the event loop every 64. */
+export const runDeltas = (count, word = (index) => WORDS[index % WORDS.length], beforeEnd = () => {}) =>
+  runModel(async function* () {
+    for (let index = 0; index < count; index++) {
+      if (index % 64 === 0) await nextTurn();
+      yield { type: "output_text_delta", delta: word(index) };
+    }
+    await beforeEnd();
+    yield answer();
+  });
+
+/** The floor: reads the SDK's stream and discards it. */
+export async function discard(result) {
+  for await (const _ of result);
+}
+
+/** Runs every job once to warm up and then `rounds` times, interleaved. Returns each one's median CPU ms. */
+export async function cpuMedians(jobs, rounds) {
+  const names = Object.keys(jobs);
+  const times = Object.fromEntries(names.map((name) => [name, []]));
+  for (let round = 0; round <= rounds; round++) {
+    for (const name of round % 2 ? names : names.toReversed()) {
+      globalThis.gc();
+      const before = process.cpuUsage();
+      await jobs[name]();
+      const { user, system } = process.cpuUsage(before);
+      if (round > 0) times[name].push((user + system) / 1000);
+    }
+  }
+  return Object.fromEntries(names.map((name) => [name, median(times[name])]));
+}
+
+/** Serves one request on loopback with `handle(res)`, to a client in this process that gets `read(body)`. */
+export async function exchange(handle, read = (body) => once(body.resume(), "end")) {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const request = get({ host: "127.0.0.1", port: server.address().port, agent: false });
+  await Promise.all([
+    once(server, "request").then(([, res]) => handle(res)),
+    once(request, "response").then(([body]) => read(body)),
+  ]);
+  server.close();
+}
+
+export function heapUsed() {
+  globalThis.gc();
+  globalThis.gc();
+  return process.memoryUsage().heapUsed;
+}

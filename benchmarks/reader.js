@@ -1,0 +1,49 @@
+import { once } from "node:events";
+import { Readable } from "node:stream";
+import { readRunOutput } from "run-output-stream/client";
+import split2 from "split2";
+import { cpuMedians, discard } from "./harness.js";
+
+const LINES = 200_000;
+
+function inChunks(text) {
+  const bytes = Buffer.from(text);
+  const chunks = [];
+  for (let at = 0; at < bytes.length; at += 16_384) chunks.push(bytes.subarray(at, at + 16_384));
+  return () => Readable.from(chunks);
+}
+
+/** Lines read per CPU second from 16 KiB chunks, and the time for one long line at two lengths. */
+export async function reader() {
+  const deltas = Array.from(
+    { length: LINES },
+    (_, index) => `{"type":"text_delta","delta":" w${index % 5000}"}\n`,
+  );
+  const source = inChunks(`${deltas.join("")}{"type":"completed"}\n`);
+  const rates = await cpuMedians(
+    {
+      readRunOutput: () => discard(readRunOutput(source())),
+      "split2 with JSON.parse, for await": () => discard(source().pipe(split2(JSON.parse))),
+      "split2 with JSON.parse, data events": () =>
+        once(
+          source()
+            .pipe(split2(JSON.parse))
+            .on("data", () => {}),
+          "end",
+        ),
+    },
+    9,
+  );
+  const longLine = (megabytes) => {
+    const line = inChunks(`{"type":"completed","finalOutput":"${"x".repeat(megabytes * 1e6)}"}\n`);
+    return [`one ${megabytes} MB line`, () => discard(readRunOutput(line()))];
+  };
+  const times = await cpuMedians(Object.fromEntries([5, 20].map(longLine)), 9);
+  return [
+    ...Object.entries(rates).map(([name, time]) => [
+      `reading: ${name}`,
+      `${(LINES / time / 1000).toFixed(2)} million lines/s`,
+    ]),
+    ...Object.entries(times).map(([name, time]) => [`reading: ${name}`, `${time.toFixed(0)} ms CPU`]),
+  ];
+}
