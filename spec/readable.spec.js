@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { createWriteStream, existsSync, readFileSync } from "node:fs";
+import { PassThrough } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createGzip, gunzipSync } from "node:zlib";
@@ -29,6 +30,28 @@ describe("toRunOutputReadable", () => {
     expect(events).to.have.length(10);
     expect(error).to.equal(boom);
     expect(readable.errored).to.equal(boom);
+  });
+
+  it("gives a reader that pauses every one of many events before the error", async () => {
+    const readable = toRunOutputReadable(await start([[...numbered(500), fail(new Error("boom"))]]));
+    const events = [];
+    readable.on("data", (event) => {
+      events.push(event.delta);
+      readable.pause();
+      setImmediate(() => readable.resume());
+    });
+    await once(readable, "error");
+    expect(events).to.deep.equal(numbered(500));
+  });
+
+  it("does not take a fast reader for a slow one because of a burst", async () => {
+    const result = await start([[nextTurn, ...numbered(1000)]]);
+    const { events, error } = await drain(
+      toRunOutputReadable(result, { maxBufferedEvents: 8 }).pipe(
+        new PassThrough({ objectMode: true, highWaterMark: 2000 }),
+      ),
+    );
+    expect([events.length, error]).to.deep.equal([1001, undefined]);
   });
 
   it("makes pipeline reject even when the run throws undefined", async () => {

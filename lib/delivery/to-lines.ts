@@ -33,6 +33,6 @@ export function toLines<TEvent extends { type: string }>(
     if (event.type !== "completed" && event.type !== "error") return undefined;
     return encode({ ...toRecord({ type: "error", error: fault }, "public"), ...stamp?.(event) });
   });
-  const events = toReadable(queue.read());
+  const events = toReadable(queue);
   return events.pipe(lines).on("close", () => events.destroy());
 }

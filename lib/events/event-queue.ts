@@ -2,6 +2,8 @@ import { tooSlowError } from "./errors.js";
 import type { RunWatcher } from "./run-watcher.js";
 import type { LiveEvent, RunOutputOptions } from "./types.js";
 
+const BATCH_SIZE = 64;
+
 /** Returns `maxBufferedEvents` or its default. @throws RangeError unless it is a number of at least 1. */
 export function bufferLimit({ maxBufferedEvents: limit = 1_000_000 }: RunOutputOptions): number {
   if (typeof limit === "number" && limit >= 1) return limit;
@@ -11,13 +13,17 @@ export function bufferLimit({ maxBufferedEvents: limit = 1_000_000 }: RunOutputO
 /** One consumer's unread events. The SDK never slows the model, so they have to wait somewhere. */
 export class EventQueue<TEvent> {
   readonly #limit: number;
-  #events: TEvent[] = [];
+  #batches: TEvent[][] = [];
   #unread = 0;
+  /** Up to this many unread events, the consumer is woken only when the current burst is over. */
+  #gather = 0;
   #ending: { error?: Error } | undefined;
   #overflowed = false;
-  #closed = false;
-  #wake: (() => void) | undefined;
+  #left = false;
+  #onLeave: (() => void) | undefined;
+  #waiting: (() => void) | undefined;
 
+  /** @param limit the most unread events to hold. */
   constructor(limit: number) {
     this.#limit = limit;
   }
@@ -25,7 +31,7 @@ export class EventQueue<TEvent> {
   /** Queues what `select` makes of each live event, and cancels the run once too many are unread. */
   follow(run: RunWatcher, select: (event: LiveEvent) => TEvent | undefined): void {
     run.listen((live) => {
-      const event = this.#closed || this.#overflowed ? undefined : select(live);
+      const event = this.#left || this.#overflowed ? undefined : select(live);
       if (event === undefined) return;
       this.push(event);
       this.#overflowed = this.#unread > this.#limit;
@@ -35,56 +41,80 @@ export class EventQueue<TEvent> {
 
   /** Adds an event. */
   push(event: TEvent): void {
-    this.#events.push(event);
-    this.#unread++;
-    this.#notify();
+    const batch = this.#batches.at(-1);
+    if (batch && batch.length < BATCH_SIZE) batch.push(event);
+    else this.#batches.push([event]);
+
+    if (++this.#unread > this.#gather) this.#wake();
+    else if (this.#unread === 1) process.nextTick(this.#wake);
   }
 
   /** Lets the consumer finish after the queued events, by throwing `error` if there is one. */
   end(error?: Error): void {
     this.#ending = { error };
-    this.#notify();
+    this.#wake();
   }
 
-  /** Returns the events as a generator. `onLeave` hears at once when its consumer returns or throws. */
-  read(onLeave?: () => void): AsyncGenerator<TEvent, void> {
-    const generator = this.#drain();
-    // A generator's own return() and throw() wait behind a pending next(), and skip one not yet started.
+  /** Sets the function that hears, at once, when the consumer returns or throws. */
+  onLeave(listener: () => void): void {
+    this.#onLeave = listener;
+  }
+
+  /** Reads the events one by one, each as soon as it comes. */
+  events(): AsyncGenerator<TEvent, void> {
+    return this.#interruptible(this.#oneByOne());
+  }
+
+  /** Reads a burst of events at a time, which saves four promises an event. */
+  batches(): AsyncGenerator<TEvent[], void> {
+    this.#gather = Math.min(BATCH_SIZE, this.#limit / 2);
+    return this.#interruptible(this.#drain());
+  }
+
+  async *#oneByOne(): AsyncGenerator<TEvent, void> {
+    for await (const batch of this.#drain()) {
+      this.#unread += batch.length;
+      for (const event of batch) {
+        this.#unread--;
+        yield event;
+      }
+    }
+  }
+
+  async *#drain(): AsyncGenerator<TEvent[], void> {
+    while (!this.#left) {
+      const batch = this.#batches.shift();
+      if (batch) {
+        this.#unread -= batch.length;
+        yield batch;
+      } else if (this.#ending) {
+        if (this.#ending.error) throw this.#ending.error;
+        return;
+      } else {
+        await new Promise<void>((resolve) => {
+          this.#waiting = resolve;
+        });
+      }
+    }
+  }
+
+  /** A generator's own return() and throw() wait behind a pending next(), and skip one not yet started. */
+  #interruptible<T>(generator: AsyncGenerator<T, void>): AsyncGenerator<T, void> {
     for (const method of ["return", "throw"] as const) {
       const finish = generator[method].bind(generator);
       generator[method] = (value: never) => {
-        this.#closed = true;
-        this.#events = [];
-        this.#notify();
-        onLeave?.();
+        this.#left = true;
+        this.#batches = [];
+        this.#wake();
+        this.#onLeave?.();
         return finish(value);
       };
     }
     return generator;
   }
 
-  async *#drain(): AsyncGenerator<TEvent, void> {
-    while (!this.#closed) {
-      const batch = this.#events;
-      if (batch.length > 0) {
-        this.#events = [];
-        for (const event of batch) {
-          this.#unread--;
-          yield event;
-        }
-      } else if (this.#ending) {
-        if (this.#ending.error) throw this.#ending.error;
-        return;
-      } else {
-        await new Promise<void>((resolve) => {
-          this.#wake = resolve;
-        });
-      }
-    }
-  }
-
-  #notify(): void {
-    this.#wake?.();
-    this.#wake = undefined;
-  }
+  readonly #wake = (): void => {
+    this.#waiting?.();
+    this.#waiting = undefined;
+  };
 }

@@ -22,15 +22,18 @@ export function toRunOutputEvents<TAgent extends AnyAgent, const TOptions extend
   result: StreamedRun<TAgent>,
   options?: TOptions,
 ): AsyncGenerator<RunOutputEvent<TAgent, TOptions>, void> {
-  return readRun(result, options ?? {}, false) as AsyncGenerator<RunOutputEvent<TAgent, TOptions>, void>;
+  return queueRun(result, options ?? {}, false).events() as AsyncGenerator<
+    RunOutputEvent<TAgent, TOptions>,
+    void
+  >;
 }
 
-/** The generator behind `toRunOutputEvents`. With `emitErrors` a failure is the last event, not a throw. */
-export function readRun(
+/** Starts queueing a run for one consumer. With `emitErrors` a failure is the last event, not a throw. */
+export function queueRun(
   result: StreamedRun,
   options: RunOutputOptions,
   emitErrors: boolean,
-): AsyncGenerator<RunOutputEvent | RunErrorEvent, void> {
+): EventQueue<RunOutputEvent | RunErrorEvent> {
   const queue = new EventQueue<RunOutputEvent | RunErrorEvent>(bufferLimit(options));
   const run = new RunWatcher(result);
   queue.follow(run, selectEvents(options));
@@ -39,7 +42,8 @@ export function readRun(
     queue.push(last);
     queue.end();
   });
-  return queue.read(() => run.cancel(abortError("The run was cancelled because its consumer left.")));
+  queue.onLeave(() => run.cancel(abortError("The run was cancelled because its consumer left.")));
+  return queue;
 }
 
 /** Returns a filter that passes the live events that `options` asks for. */
