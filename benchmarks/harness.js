@@ -57,20 +57,36 @@ export async function discard(result) {
   for await (const _ of result);
 }
 
+/** No collection is forced between jobs: that would throw away optimised code, and time the compiler. */
+async function cpuTime(job) {
+  const before = process.cpuUsage();
+  await job();
+  const { user, system } = process.cpuUsage(before);
+  return (user + system) / 1000;
+}
+
 /** Runs every job once to warm up and then `rounds` times, interleaved. Returns each one's median CPU ms. */
-export async function cpuMedians(jobs, rounds) {
-  const names = Object.keys(jobs);
-  const times = Object.fromEntries(names.map((name) => [name, []]));
+export function cpuMedians(jobs, rounds) {
+  return medians(jobs, rounds, cpuTime);
+}
+
+/** Likewise, as ratios to the mean of the floor just before and just after, since a machine's speed drifts. */
+export async function cpuRatios(jobs, floor, rounds) {
+  const floors = [await cpuTime(floor)];
+  const ratios = await medians(jobs, rounds, async (job) => {
+    const time = await cpuTime(job);
+    floors.push(await cpuTime(floor));
+    return time / ((floors.at(-2) + floors.at(-1)) / 2);
+  });
+  return { floor: median(floors), ...ratios };
+}
+
+async function medians(jobs, rounds, measure) {
+  const results = Object.keys(jobs).map((name) => [name, []]);
   for (let round = 0; round <= rounds; round++) {
-    for (const name of round % 2 ? names : names.toReversed()) {
-      globalThis.gc();
-      const before = process.cpuUsage();
-      await jobs[name]();
-      const { user, system } = process.cpuUsage(before);
-      if (round > 0) times[name].push((user + system) / 1000);
-    }
+    for (const [name, values] of results) values.push(await measure(jobs[name]));
   }
-  return Object.fromEntries(names.map((name) => [name, median(times[name])]));
+  return Object.fromEntries(results.map(([name, values]) => [name, median(values.slice(1))]));
 }
 
 /** Serves one request on loopback with `handle(res)`, to a client in this process that gets `read(body)`. */

@@ -1,6 +1,6 @@
 // npm run bench              every measure
 // npm run bench -- memory    only the named ones
-import { mkdtempSync, rmSync } from "node:fs";
+import { createWriteStream, mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { cancellation, delay } from "./latency.js";
@@ -16,13 +16,15 @@ if (unknown)
   throw new Error(`There is no measure "${unknown}". Choose from: ${Object.keys(measures).join(", ")}.`);
 
 const folder = mkdtempSync(join(tmpdir(), "run-output-bench-"));
+let files = 0;
+const newFile = () => createWriteStream(join(folder, `${files++}.ndjson`));
 const print = (name, value) => console.log(`| ${name.padEnd(48)} | ${value.padEnd(28)} |`);
 try {
   console.log(`Node ${process.versions.node}, ${cpus()[0]?.model}\n`);
   print("measure", "result");
   print("-".repeat(48), "-".repeat(28));
   for (const name of names) {
-    for (const row of await measures[name](join(folder, "out.ndjson"))) print(...row);
+    for (const row of await measures[name](newFile)) print(...row);
   }
 } finally {
   rmSync(folder, { recursive: true });

@@ -1,4 +1,3 @@
-import { createWriteStream } from "node:fs";
 import { sendNdjson } from "run-output-stream";
 import {
   answer,
@@ -28,7 +27,7 @@ const runCalls = (count) =>
   });
 
 /** CPU time per event and per call, at two sizes each. */
-export async function scaling(path) {
+export async function scaling(newFile) {
   const rows = [];
   const sizes = [
     ["delta", runDeltas, 100_000, 5],
@@ -41,7 +40,7 @@ export async function scaling(path) {
     const { floor, ours } = await cpuMedians(
       {
         floor: async () => discard(await begin(count)),
-        ours: async () => viaPipeline(await begin(count), createWriteStream(path), options),
+        ours: async () => viaPipeline(await begin(count), newFile(), options),
       },
       rounds,
     );

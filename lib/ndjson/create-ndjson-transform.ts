@@ -1,6 +1,6 @@
 import type { Transform } from "node:stream";
 import type { RunErrorEvent, RunOutputEvent } from "../events/types.js";
-import { encode } from "./encode.js";
+import { encode, encodeDelta } from "./encode.js";
 import { LineTransform } from "./line-transform.js";
 import type { RunOutputRecord } from "./records.js";
 import { type Detail, toRecord } from "./to-record.js";
@@ -36,10 +36,9 @@ export function eventEncoder({
         "The NDJSON transform takes event objects, not text or bytes. Feed it toRunOutputReadable(result).",
       );
     }
-    // Nearly every line is a delta, which needs none of the general encoder's care.
     const json =
       event.type === "text_delta" && typeof event.delta === "string"
-        ? `{"type":"text_delta","delta":${JSON.stringify(event.delta)}}`
+        ? encodeDelta(event.delta)
         : encode(toRecord(event, detail));
     if (!map) return json;
     const mapped = applyMap(map, json, event);

@@ -6,8 +6,15 @@ import { isError } from "../events/errors.js";
 const MAX_DEPTH = 120;
 /** Objects that all point at each other have factorially many paths, and each would be written out. */
 const MAX_REPEATS = 1_000_000;
+const NEEDS_ESCAPE = /["\\\p{Control}\p{Surrogate}]/u;
 
 const stringify = configure({ circularValue: "[Circular]", deterministic: false, maximumDepth: MAX_DEPTH });
+
+/** Returns the JSON of a text delta. Nearly every line is one, and it needs none of the care below. */
+export function encodeDelta(delta: string): string {
+  if (NEEDS_ESCAPE.test(delta)) return `{"type":"text_delta","delta":${JSON.stringify(delta)}}`;
+  return `{"type":"text_delta","delta":"${delta}"}`;
+}
 
 /** Returns the JSON of any record without throwing. What JSON cannot hold is converted, or named by a marker. */
 export function encode(record: object): string {
