@@ -1,0 +1,87 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createServer, get } from "node:http";
+import { expect } from "chai";
+import { readRunOutput } from "run-output-stream/client";
+import { createChatApp } from "../../examples/chat/app.js";
+import { createShop } from "../../examples/shop.js";
+import { collect, textOf } from "../support/observe.js";
+import { response, startProvider } from "../support/provider.js";
+import { defer, listen, root } from "../support/resources.js";
+import { gate, makeAgent } from "../support/script.js";
+
+const poster =
+  (url) =>
+  (route, body, type = "application/json") =>
+    fetch(`${url}/chats/one/${route}`, {
+      method: "POST",
+      headers: { "content-type": type },
+      body: typeof body === "string" ? body : JSON.stringify(body),
+    });
+const open = async (agent) => poster(await listen(createServer(createChatApp(agent))));
+const read = async (answer) => collect(readRunOutput(await answer));
+
+describe("the chat example's server", () => {
+  it("runs an approved tool once, however often the decision is sent", async () => {
+    const refunds = [];
+    const post = await open(createShop({ onRefund: (orderId) => refunds.push(orderId) }));
+    const paused = await post("messages", { text: "Refund order 7" });
+    const { callId } = (await read(paused)).at(-1).interruptions[0];
+    const decision = { turnId: paused.headers.get("turn-id"), callId, approve: true };
+    expect((await post("decisions", { ...decision, turnId: "other" })).status).to.equal(409);
+
+    const answers = await Promise.all([post("decisions", decision), post("decisions", decision)]);
+    expect(answers.map(({ status }) => status)).to.have.members([200, 409]);
+    expect(textOf(await read(answers.find(({ ok }) => ok)))).to.equal("Order 7 is refunded.");
+    expect((await post("decisions", decision)).status).to.equal(409);
+    expect(refunds).to.deep.equal(["7"]);
+  });
+
+  it("takes one turn at a time, each with the history of those before", async () => {
+    const held = gate();
+    const agent = makeAgent([[held.model, "first answer"], ["second answer"]]);
+    const post = await open(agent);
+    const first = await post("messages", { text: "one" });
+    expect((await post("messages", { text: "too soon" })).status).to.equal(409);
+    held.open();
+    await read(first);
+    await read(post("messages", { text: "two" }));
+    const said = agent.model.requests[1].input.map(({ content }) => content[0].text ?? content);
+    expect(said).to.deep.equal(["one", "first answer", "two"]);
+  });
+
+  it("answers a bad body with a 400 that names the cause", async () => {
+    const post = await open(createShop());
+    const bad = [
+      [["messages", {}], "text"],
+      [["messages", { text: " " }], "text"],
+      [["messages", []], "body"],
+      [["messages", "{oops"], "JSON"],
+      [["messages", "text=hi", "text/plain"], "Content-Type"],
+      [["decisions", { turnId: "t", callId: "c", approve: "yes" }], "approve"],
+    ];
+    for (const [request, cause] of bad) {
+      const answer = await post(...request);
+      expect(answer.status).to.equal(400);
+      expect((await answer.json()).error).to.include(cause);
+    }
+  });
+
+  it("refuses a request for another host name", async () => {
+    const url = await listen(createServer(createChatApp(createShop())));
+    const [answer] = await once(
+      get(url, { headers: { host: "elsewhere.invalid" }, agent: false }),
+      "response",
+    );
+    expect(answer.resume().statusCode).to.equal(403);
+  });
+
+  it("starts on loopback, and uses the user's provider under --live", async () => {
+    const provider = await startProvider([response("Live answer.")]);
+    const env = { ...process.env, PORT: "0", OPENAI_API_KEY: "my-key", OPENAI_BASE_URL: provider.baseURL };
+    const server = spawn(process.execPath, ["examples/chat/server.js", "--live"], { cwd: root, env });
+    defer(() => server.kill());
+    const [url] = String(await once(server.stdout, "data")).match(/http:\/\/127\.0\.0\.1:\d+/);
+    expect(textOf(await read(poster(url)("messages", { text: "hi" })))).to.equal("Live answer.");
+  });
+});
