@@ -1,0 +1,51 @@
+// Compiled by manual.spec.js, never run.
+import { Agent, type AgentInputItem, run } from "@openai/agents";
+import { extractToolCalls, type RunOutputEvent, sendNdjson, toRunOutputEvents } from "run-output-stream";
+import { z } from "zod";
+
+declare function is<T>(value: T): void;
+declare const flag: boolean;
+
+const plain = await run(new Agent({ name: "A" }), "hi", { stream: true });
+for await (const event of toRunOutputEvents(plain)) {
+  if (event.type === "text_delta") continue;
+  is<string>(event.finalOutput);
+  is<AgentInputItem[]>(event.history);
+  is<RunOutputEvent>(event);
+}
+for await (const event of toRunOutputEvents(plain, {
+  emitAgentUpdates: true,
+  emitToolCalls: true,
+  emitToolOutputs: true,
+})) {
+  if (event.type === "agent_updated") is<string>(event.agent.name);
+  if (event.type === "tool_call") is<string>(event.item.name);
+  if (event.type === "tool_output") is<unknown>(event.output);
+  // @ts-expect-error reasoning was not asked for
+  if (event.type === "reasoning_delta") continue;
+}
+for await (const event of toRunOutputEvents(plain, { emitToolCalls: false, emitMessageStarts: flag })) {
+  is<"text_delta" | "message_start" | "completed">(event.type);
+  if (event.type === "message_start") continue;
+}
+extractToolCalls(plain.history);
+extractToolCalls(plain.newItems);
+
+const outputType = z.object({ city: z.string() });
+const agent = new Agent<{ user: number }, typeof outputType>({ name: "B", outputType });
+const typed = await run(agent, "hi", { stream: true, context: { user: 1 } });
+for await (const event of toRunOutputEvents(typed)) {
+  if (event.type !== "completed") continue;
+  is<{ city: string } | undefined>(event.structuredOutput);
+  // @ts-expect-error the output has no such field
+  event.structuredOutput?.country;
+  event.lastAgent.on("agent_start", ({ context }) => is<number>(context.user));
+}
+const outcome = await sendNdjson(typed, null as never, {
+  onEnd: (ended) =>
+    ended.status === "completed" && is<string | undefined>(ended.event.structuredOutput?.city),
+});
+if (outcome.status === "completed") is<string | undefined>(outcome.event.structuredOutput?.city);
+
+// @ts-expect-error not a streamed result
+toRunOutputEvents(await run(agent, "hi"));
