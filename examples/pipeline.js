@@ -18,6 +18,7 @@ try {
     toRunOutputReadable(streamed, { emitAgentUpdates: true, emitToolCalls: true, emitToolOutputs: true }),
     createNdjsonTransform(),
     process.stdout,
+    { end: false }, // stdout may be shared with whatever runs next
   );
 } catch (error) {
   // Print the message alone: an SDK error also carries the run's whole state.
