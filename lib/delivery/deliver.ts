@@ -60,7 +60,7 @@ export function deliver(result: StreamedRun, options: SendOptions, method?: stri
   const logged = record?.(run).then(() => undefined, toError);
   queue.follow(run, selectEvents(options));
 
-  /** Everything that went wrong, each told to `onError` once. The client hears of the latest. */
+  /** Everything that went wrong, each told to `onError` once. The client hears of the first. */
   const errors: Error[] = [];
   const fail = (error: Error): void => {
     if (errors.includes(error)) return;
@@ -84,10 +84,7 @@ export function deliver(result: StreamedRun, options: SendOptions, method?: stri
 
   const finish = async (): Promise<RunOutcome> => {
     const ending = await run.ended;
-    const last = (): LastEvent => {
-      const error = errors.at(-1);
-      return error ? { type: "error", error } : ending;
-    };
+    const last = (): LastEvent => (errors[0] ? { type: "error", error: errors[0] } : ending);
     const outcome = (): RunOutcome =>
       ending.type === "error" && errors.length === 0 ? { status: "disconnected" } : toOutcome(last());
 

@@ -96,6 +96,14 @@ describe("sendNdjson", () => {
     expect(errors).to.deep.equal([boom]);
   });
 
+  it("still tells the client to withdraw the text when onEnd throws after a guardrail", async () => {
+    const boom = new Error("database down");
+    const outputGuardrails = [{ name: "no", execute: async () => ({ tripwireTriggered: true }) }];
+    const { records, errors } = await send(() => start([["a"]], { outputGuardrails }), { onEnd: fail(boom) });
+    expect((await records()).at(-1).error.code).to.equal("guardrail_tripped");
+    expect(errors.map(({ name }) => name)).to.deep.equal(["OutputGuardrailTripwireTriggered", "Error"]);
+  });
+
   it("stops the run and ends on a masked error line when map throws", async () => {
     const [setup, boom] = [heldInTool(), new Error("SECRET")];
     const map = (record) => (record.type === "tool_call" ? fail(boom)() : record);
