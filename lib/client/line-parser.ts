@@ -24,7 +24,8 @@ export class LineParser {
 
   /** Returns the last line if it lacks its LF, unless it is a record that was cut short. */
   end(): string[] {
-    const isCut = this.#unfinished.trimStart().startsWith("{") && tryParse(this.#unfinished) === undefined;
+    const text = this.#unfinished.trim();
+    const isCut = text.startsWith("{") && !text.includes("\r") && tryParse(text) === undefined;
     return isCut ? [] : [this.#unfinished];
   }
 
@@ -44,7 +45,7 @@ export class LineParser {
     if (!text.trim()) return undefined;
     throw new RunOutputError(
       "invalid_line",
-      `Line ${line} is not a JSON object with a "type": ${JSON.stringify(text.slice(0, 60))}`,
+      `Line ${line} is not one JSON object with a "type", ended by LF: ${JSON.stringify(text.slice(0, 60))}`,
       { line },
     );
   }

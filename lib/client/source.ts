@@ -39,7 +39,7 @@ const NO_BODY: Chunks = { read: async () => ({ done: true }), cancel: async () =
 function fromIterable(source: AsyncIterable<Chunk> & { destroy?(): void }): Chunks {
   const iterator = source[Symbol.asyncIterator]();
   return {
-    read: () => iterator.next(),
+    read: async () => iterator.next(),
     async cancel() {
       // A Node stream's iterator does nothing on return() before its first read or during one.
       source.destroy?.();

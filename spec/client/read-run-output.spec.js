@@ -72,7 +72,15 @@ describe("readRunOutput", () => {
     }
   });
 
-  for (const bad of ["<html>", "null\n", "[1]\n", '{"type":1}\n', '{"type"\n', Uint8Array.of(0xe9, 0x22)]) {
+  for (const bad of [
+    "<html>",
+    "{}\r{}\r",
+    "null\n",
+    "[1]\n",
+    '{"type":1}\n',
+    '{"type"\n',
+    Uint8Array.of(0xe9, 0x22),
+  ]) {
     it(`gives the number of the invalid line ${JSON.stringify(bad)}`, async () => {
       const { events, error } = await read(DELTA, "\n", bad);
       expect(events).to.have.length(1);
