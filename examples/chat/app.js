@@ -73,9 +73,10 @@ export function createChatApp(agent, { onError } = {}) {
       emitReasoning: true,
       emitMessageStarts: true,
       onError,
-      onEnd({ event }) {
+      onEnd({ event, error }) {
         // Saved after a stop or a failure too, or the model would not know of a tool that has already run.
-        chat.history = streamed.history;
+        // What a guardrail has blocked stays out.
+        if (!error?.name.includes("Tripwire")) chat.history = streamed.history;
         if (event?.interruptions.length)
           chat.paused = { turnId, state: streamed.state, interruptions: event.interruptions };
         chat.busy = false;

@@ -50,6 +50,15 @@ describe("the chat example's server", () => {
     expect(said).to.deep.equal(["one", "first answer", "two"]);
   });
 
+  it("keeps a turn that a guardrail blocked out of the history", async () => {
+    const execute = async ({ agentOutput }) => ({ tripwireTriggered: agentOutput === "blocked" });
+    const agent = makeAgent([["blocked"], ["fine"]], { outputGuardrails: [{ name: "no", execute }] });
+    const post = await open(agent);
+    expect(await (await post("messages", { text: "one" })).text()).to.include("guardrail_tripped");
+    await read(post("messages", { text: "two" }));
+    expect(agent.model.requests[1].input).to.have.length(1);
+  });
+
   it("answers a bad body with a 400 that names the cause", async () => {
     const post = await open(createShop());
     const bad = [
