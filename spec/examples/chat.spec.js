@@ -18,7 +18,7 @@ const poster =
       headers: { "content-type": type },
       body: typeof body === "string" ? body : JSON.stringify(body),
     });
-const open = async (agent) => poster(await listen(createServer(createChatApp(agent))));
+const open = async (agent) => poster(await listen(createServer(createChatApp(agent, { onError() {} }))));
 const read = async (answer) => collect(readRunOutput(await answer));
 
 describe("the chat example's server", () => {
