@@ -12,7 +12,7 @@ import {
 } from "./harness.js";
 import { viaPipeline } from "./throughput.js";
 
-/** Hosted calls, because the SDK's own cost for function calls grows with their square and would hide ours. */
+/** Hosted calls, because the SDK's own cost for function calls grows faster than their number and would hide ours. */
 const runCalls = (count) =>
   runModel(async function* () {
     const calls = Array.from({ length: count }, (_, index) => ({
