@@ -42,13 +42,12 @@ export const runModel = (getStreamedResponse, config) =>
   run(new Agent({ name: "Bench", model: { getStreamedResponse }, ...config }), "go", { stream: true });
 
 /** A run of `count` token-sized deltas that gives way to the event loop every 64. */
-export const runDeltas = (count, word = (index) => WORDS[index % WORDS.length], beforeEnd = () => {}) =>
+export const runDeltas = (count, word = (index) => WORDS[index % WORDS.length]) =>
   runModel(async function* () {
     for (let index = 0; index < count; index++) {
       if (index % 64 === 0) await nextTurn();
       yield { type: "output_text_delta", delta: word(index) };
     }
-    await beforeEnd();
     yield answer();
   });
 

@@ -1,15 +1,5 @@
 import { sendNdjson } from "run-output-stream";
-import {
-  answer,
-  cpuMedians,
-  discard,
-  done,
-  exchange,
-  heapUsed,
-  nextTurn,
-  runDeltas,
-  runModel,
-} from "./harness.js";
+import { answer, cpuMedians, discard, done, exchange, heapUsed, runDeltas, runModel } from "./harness.js";
 import { viaPipeline } from "./throughput.js";
 
 /** Hosted calls, because the SDK's own cost for function calls grows faster than their number and would hide ours. */
@@ -62,7 +52,7 @@ export async function memory() {
     // A new string each time, as parsing a provider's stream gives.
     return ` w${index.toString(36)}`;
   };
-  const result = await runDeltas(late + 1, word, nextTurn);
+  const result = await runDeltas(late + 1, word);
   await exchange(
     (res) => sendNdjson(result, res),
     (body) => result.completed.then(() => body.destroy()),
