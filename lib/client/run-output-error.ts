@@ -1,4 +1,4 @@
-import type { RunErrorCode } from "../ndjson/records.js";
+import type { ErrorRecord, RunErrorCode } from "../protocol/records.js";
 
 /** An error line's code, or what kept the run from being read. */
 export type RunOutputErrorCode =
@@ -23,4 +23,13 @@ export class RunOutputError extends Error {
     this.line = details.line;
     this.status = details.status;
   }
+}
+
+/** Returns an error record's code and message, whatever a server's `map` has left of them. */
+export function readErrorRecord({ error }: Partial<ErrorRecord>): { code: RunErrorCode; message: string } {
+  const { code, message } = error ?? {};
+  return {
+    code: typeof code === "string" ? code : "run_failed",
+    message: typeof message === "string" ? message : "The run failed.",
+  };
 }

@@ -11,30 +11,58 @@ export interface Chunks {
 // Described by shape, so that these types need neither the DOM's library nor Node's.
 type Body = { getReader(): Chunks } | AsyncIterable<Chunk>;
 
+interface ResponseLike {
+  ok: boolean;
+  status: number;
+  body: Body | null;
+  type?: string;
+  headers?: { get(name: string): string | null };
+}
+
 /** A `Response`, a web stream, or an async iterable of bytes or text. */
-export type RunOutputSource = Body | { ok: boolean; status: number; body: Body | null };
+export type RunOutputSource = Body | ResponseLike;
+
+/** A source of any kind, opened. */
+export interface OpenSource extends Chunks {
+  status?: number;
+  /** How many of the run's records the server has left out. */
+  after?: number;
+  /** It came from `fetch`, which has one way to report a network's failure. */
+  isFetched?: boolean;
+}
 
 /** Gives every kind of source one shape. */
-export function openSource(source: RunOutputSource): Chunks {
+export function openSource(source: RunOutputSource): OpenSource {
   if (typeof source === "object" && source !== null) {
     if ("getReader" in source) return source.getReader();
     if (Symbol.asyncIterator in source) return fromIterable(source);
-    if ("ok" in source) {
-      const body = source.body ? openSource(source.body) : NO_BODY;
-      const { ok, status } = source;
-      const refuse = () =>
-        Promise.reject(
-          new RunOutputError("http_status", `The server answered with status ${status}.`, { status }),
-        );
-      return ok ? body : { read: refuse, cancel: () => body.cancel() };
-    }
+    if ("ok" in source) return fromResponse(source);
   }
-  throw new TypeError(
-    "readRunOutput takes a Response, a web stream or an async iterable. Is an `await` missing?",
-  );
+  throw new TypeError("Expected a Response, a web stream or an async iterable. Is an `await` missing?");
 }
 
-const NO_BODY: Chunks = { read: async () => ({ done: true }), cancel: async () => {} };
+/** Tells whether a read failed because the caller aborted the request, rather than because the connection broke. */
+export function isCallersAbort(thrown: unknown, { isFetched }: OpenSource): boolean {
+  const name = (thrown as Error | undefined)?.name;
+  if (name === "AbortError" || name === "TimeoutError") return true;
+  return Boolean(isFetched) && name !== "TypeError" && name !== "NetworkError";
+}
+
+function fromResponse({ ok, status, body, type, headers }: ResponseLike): OpenSource {
+  const chunks = body ? openSource(body) : { read: async () => ({ done: true }), cancel: async () => {} };
+  return {
+    status,
+    after: Number(headers?.get("Run-After")) || undefined,
+    isFetched: type === "basic" || type === "cors",
+    read: () =>
+      ok
+        ? chunks.read()
+        : Promise.reject(
+            new RunOutputError("http_status", `The server answered with status ${status}.`, { status }),
+          ),
+    cancel: () => chunks.cancel(),
+  };
+}
 
 function fromIterable(source: AsyncIterable<Chunk> & { destroy?(): void }): Chunks {
   const iterator = source[Symbol.asyncIterator]();

@@ -6,7 +6,7 @@ import { parseLines } from "../support/observe.js";
 import { execute } from "../support/process.js";
 import { root, tempPath } from "../support/resources.js";
 
-const stored = readFileSync(join(root, "spec/delivery/format-1.ndjson"), "utf8");
+const stored = readFileSync(join(root, "spec/log/format-1.ndjson"), "utf8");
 const answers = {
   "One run's records": parseLines(stored).slice(5, 9),
   "The failed runs": [{ runId: "run-2", code: "run_failed", message: "Rate limit reached" }],

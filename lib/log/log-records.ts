@@ -1,0 +1,105 @@
+import type { AgentInputItem } from "@openai/agents";
+import type { RunUsage } from "../protocol/answer.js";
+import type { CompletedRecord, ErrorRecord, LiveRecord } from "../protocol/records.js";
+import type { ExtractedToolCall } from "../protocol/tool-calls.js";
+import { encodeRecord } from "../records/encode-record.js";
+import { RecordMaker } from "../records/to-record.js";
+import type { Ending } from "../run/outcome.js";
+import type { CompletedEvent, LiveEvent, RunErrorEvent } from "../sdk/events.js";
+import { scrubHistoryItem } from "../sdk/mcp-secrets.js";
+import type { RunSummary } from "../sdk/sdk-run.js";
+
+/** The format that this release writes, and the newest that it reads. */
+export const LOG_FORMAT = 1;
+
+/** Names and describes one run in a log. */
+export interface RunLogEntry {
+  /** Set on each of the run's records. @defaultValue a UUID */
+  runId?: string;
+  /** Your own data, written on the `started` record. */
+  meta?: unknown;
+}
+
+/** How much of the conversation a run's last record holds. */
+export type LogHistory = "full" | "turn" | "none";
+
+/** The first record of a logged run. */
+export interface StartedRecord {
+  type: "started";
+  format: typeof LOG_FORMAT;
+  meta?: unknown;
+}
+
+/** What a run's last record says of its cost. A log that release 0.1 wrote has only a completed run's `usage`. */
+export interface RunAccount {
+  usage?: RunUsage;
+  /** The usage of this logged run alone. */
+  spent?: RunUsage;
+  lastResponseId?: string;
+  traceId?: string;
+}
+
+/** One line of a run log. `time` is when the event happened, in ISO 8601. */
+export type RunLogRecord = { runId: string; time: string } & (
+  | StartedRecord
+  | LiveRecord
+  | (CompletedRecord & RunAccount)
+  | (ErrorRecord & RunAccount & { partialText: string } & Pick<CompletedRecord, "toolCalls" | "history">)
+);
+
+/** The event behind a line of a run log. */
+export type RunLogEvent = { time: string } & (
+  | StartedRecord
+  | LiveEvent
+  | (CompletedEvent & RunAccount)
+  | (RunErrorEvent &
+      RunAccount & { partialText: string; toolCalls: ExtractedToolCall[]; history: AgentInputItem[] })
+);
+
+/** Tells the live events that a log records: handoffs and tools, also a sub-agent's tools. */
+export function isLogged(event: LiveEvent, isInside = false): boolean {
+  if (event.type === "tool_progress") return event.event !== undefined && isLogged(event.event, true);
+  return (
+    event.type === "tool_call" ||
+    event.type === "tool_output" ||
+    (event.type === "agent_updated" && !isInside)
+  );
+}
+
+/** Dates an event, by default now. */
+export function timed<TEvent extends object>(event: TEvent, time = Date.now()): TEvent & { time: string } {
+  return { ...event, time: new Date(time).toISOString() };
+}
+
+/** Returns a run's last event, with its cost. An error also gains what the run had said and done by then. */
+export function lastLogEvent(ending: Ending, summary: RunSummary): RunLogEvent {
+  if (ending.status !== "completed") return timed({ type: "error", error: ending.error, ...summary });
+  const { spent, lastResponseId, traceId } = summary;
+  return timed({ ...ending.event, spent, lastResponseId, traceId });
+}
+
+/** Returns the function from one run's events to their JSON, at full detail. */
+export function logEncoder(runId: string, history: LogHistory): (event: RunLogEvent) => string {
+  const records = new RecordMaker("full");
+  return (event) => {
+    const stamped = { type: event.type, runId, time: event.time };
+    if (event.type === "started") return encodeRecord({ ...stamped, ...event });
+    const record = { ...stamped, ...records.toRecord(event) };
+    if (event.type !== "completed" && event.type !== "error") return encodeRecord(record);
+
+    const { type, usage, spent, lastResponseId, traceId } = event;
+    // A `map` that redacts the history of `completed` does not know to look for one in `error`.
+    const hasHistory = history === "turn" || (history === "full" && type === "completed");
+    const from =
+      history === "turn" ? event.history.findLastIndex((item) => "role" in item && item.role === "user") : 0;
+    return encodeRecord({
+      ...record,
+      ...(type === "error" && {
+        partialText: event.partialText,
+        toolCalls: records.toCalls(event.toolCalls),
+      }),
+      history: hasHistory ? event.history.slice(Math.max(from, 0)).map(scrubHistoryItem) : undefined,
+      ...{ usage, spent, lastResponseId, traceId },
+    });
+  };
+}

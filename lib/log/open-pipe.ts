@@ -1,0 +1,46 @@
+import { constants, fstat, open } from "node:fs";
+import { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { BATCH_LENGTH } from "../protocol/lines.js";
+import { writeTo } from "./destination.js";
+import type { OpenFile } from "./open-file.js";
+
+/** A reader that was started along with this process gets a second to open its end. */
+const [ATTEMPTS, PAUSE_MS] = [20, 50];
+
+/**
+ * Opens a FIFO, or `/dev/stdout` into a pipe. Opened for reading too, as a file is, it would swallow lines that
+ * nobody reads; written as a file, it would block a thread for as long as its reader stalls.
+ */
+export async function openPipe(path: string): Promise<OpenFile> {
+  const fd = await openForWriting(path);
+  // Each write's callback has the error.
+  const pipe = new Socket({ fd, readable: false }).on("error", () => {});
+  return {
+    id: await promisify(fstat)(fd),
+    async append(chunk, onProgress) {
+      for (let start = 0; start < chunk.length; start += BATCH_LENGTH) {
+        await writeTo(pipe, chunk.subarray(start, start + BATCH_LENGTH));
+        onProgress();
+      }
+      return true;
+    },
+    close: async () => void pipe.destroy(),
+  };
+}
+
+async function openForWriting(path: string): Promise<number> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await promisify(open)(path, constants.O_WRONLY | constants.O_NONBLOCK);
+    } catch (cause) {
+      const { code } = cause as NodeJS.ErrnoException;
+      if (code !== "ENXIO") throw cause;
+      if (attempt === ATTEMPTS) {
+        throw Object.assign(new Error(`${code}: nothing reads the pipe ${path}`, { cause }), { code });
+      }
+      await sleep(PAUSE_MS);
+    }
+  }
+}

@@ -1,0 +1,11 @@
+// The types that both entry points export. Nothing in this folder may import Node or the SDK.
+export type * from "./answer.js";
+export type * from "./records.js";
+export type {
+  ExtractedToolCall,
+  ToolCall,
+  ToolCallName,
+  ToolKind,
+  ToolStage,
+  ToolStatus,
+} from "./tool-calls.js";

@@ -1,0 +1,41 @@
+/** The family of a tool call. */
+export type ToolKind =
+  "function" | "hosted" | "computer" | "shell" | "apply_patch" | "program" | "tool_search";
+
+/**
+ * How a tool finished. `"failed"`: it threw or timed out, or its provider says that it failed.
+ * `"not_run"`: it was rejected, was blocked by a guardrail, or had invalid arguments.
+ */
+export type ToolStatus = "ok" | "failed" | "not_run";
+
+/** Where a call stands: the model is writing it, the tool is at work, or the tool is done. */
+export type ToolStage = "preparing" | "running" | "finished";
+
+/** What tells one call from another. */
+export interface ToolCallName {
+  /** Not unique: providers reuse ids across runs, and across agents in one run. */
+  callId: string;
+  name: string;
+  /** Only for a tool in a namespace. */
+  namespace?: string;
+  kind: ToolKind;
+}
+
+/** A tool call as the model made it. */
+export interface ToolCall extends ToolCallName {
+  /** Parsed JSON, or the raw text where the model sent invalid JSON. */
+  arguments: unknown;
+}
+
+/** A tool call together with its output, if it has finished. */
+export interface ExtractedToolCall extends ToolCall {
+  hasOutput: boolean;
+  output?: unknown;
+  /** Only with an output. A history item does not always tell. */
+  status?: ToolStatus;
+}
+
+/** Picks the fields that name a call, and leaves its data behind. */
+export function nameOf({ callId, name, namespace, kind }: ToolCallName): ToolCallName {
+  return namespace ? { callId, name, namespace, kind } : { callId, name, kind };
+}

@@ -1,0 +1,72 @@
+import { encodeValue, isContainer, MAX_DEPTH, TOO_LARGE } from "./encode-value.js";
+
+/** What `readRunOutput` accepts by default, less room for a framing's prefix. */
+const MAX_LENGTH = 64 * 2 ** 20 - 64;
+/** The fields that hold a tool's data, and those that lead to them. */
+const TOOL_VALUES = new Set(["output", "arguments", "data"]);
+const HOLDERS = new Set(["item", "event", "toolCalls", "interruptions", "history"]);
+const NEEDS_ESCAPE = /["\\\p{Control}\p{Surrogate}\u2028\u2029]/u;
+
+/** A tool's value that has been encoded already. It goes into a record in the value's place. */
+export class EncodedValue {
+  readonly json: string | undefined;
+
+  constructor(json: string | undefined) {
+    this.json = json;
+  }
+}
+
+/** Returns the JSON of a text delta. Nearly every line is one, and it needs none of the care below. */
+export function encodeDelta(delta: string): string {
+  if (NEEDS_ESCAPE.test(delta)) return `{"type":"text_delta","delta":${encodeValue(delta, 1)}}`;
+  return `{"type":"text_delta","delta":"${delta}"}`;
+}
+
+/** Returns the JSON of a record. If no reader would take it, its largest tool values give way to a marker. */
+export function encodeRecord(record: object): string {
+  const pieces: string[] = [];
+  /** Where in `pieces` the tool values are. */
+  const toolValues: number[] = [];
+
+  /** Writes a record, or a part of one that may hold tool values, a field at a time. */
+  const write = (holder: unknown, depth: number, ancestors: unknown[]): void => {
+    const fields = depth < MAX_DEPTH && !ancestors.includes(holder) ? fieldsOf(holder) : undefined;
+    if (!fields) {
+      pieces.push(ancestors.includes(holder) ? '"[Circular]"' : (encodeValue(holder, depth) ?? "null"));
+      return;
+    }
+    const isArray = Array.isArray(holder);
+    pieces.push(isArray ? "[" : "{");
+    for (const [index, [key, value]] of fields.entries()) {
+      pieces.push(`${index > 0 ? "," : ""}${isArray ? "" : `${encodeValue(key, 0)}:`}`);
+      if (isArray || HOLDERS.has(key)) write(value, depth + 1, [...ancestors, holder]);
+      else {
+        const json = value instanceof EncodedValue ? value.json : encodeValue(value, depth + 1);
+        if (TOOL_VALUES.has(key)) toolValues.push(pieces.length);
+        pieces.push(json ?? "null");
+      }
+    }
+    pieces.push(isArray ? "]" : "}");
+  };
+  write(record, 0, []);
+
+  const lengthAt = (index: number) => (pieces[index] as string).length;
+  let excess = pieces.reduce((sum, piece) => sum + piece.length, 0) - MAX_LENGTH;
+  for (const index of excess > 0 ? toolValues.sort((a, b) => lengthAt(b) - lengthAt(a)) : []) {
+    if (excess <= 0 || lengthAt(index) <= TOO_LARGE.length) break;
+    excess -= lengthAt(index) - TOO_LARGE.length;
+    pieces[index] = TOO_LARGE;
+  }
+  return pieces.join("");
+}
+
+/** Returns the fields that JSON would write; `undefined` unless it is a plain object or array that can be read. */
+function fieldsOf(holder: unknown): [string, unknown][] | undefined {
+  try {
+    if (!isContainer(holder)) return undefined;
+    if (Array.isArray(holder)) return Array.from(holder, (element) => ["", element]);
+    return Object.entries(holder).filter(([, value]) => value !== undefined);
+  } catch {
+    return undefined;
+  }
+}

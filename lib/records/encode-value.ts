@@ -1,0 +1,119 @@
+import { types } from "node:util";
+import { isError } from "../sdk/errors.js";
+
+/** Counted from the record. jq 1.6 refuses a line with more than 128 nested objects. */
+export const MAX_DEPTH = 120;
+/** Stands for a value that no line has room for. */
+export const TOO_LARGE = '"[Too large]"';
+/** Objects that all point at each other have factorially many paths, and each would be written out. */
+const MAX_REPEATS = 1_000_000;
+/** Valid in JSON strings, but line breaks to some readers. */
+const LINE_BREAKS = /[\u0085\u2028\u2029]/g;
+
+/**
+ * Returns the JSON of any value, on one line, without throwing. What JSON cannot hold is converted, or named by a
+ * marker. Only `undefined` gives `undefined`.
+ *
+ * @param depth how many objects and arrays are around the value.
+ */
+export function encodeValue(value: unknown, depth: number): string | undefined {
+  try {
+    // toPlain copies the value, which most values do not need.
+    const json: string | undefined = JSON.stringify(isPlain(value, depth) ? value : toPlain(value, depth));
+    return json?.replace(
+      LINE_BREAKS,
+      (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+    );
+  } catch (error) {
+    // The first is a string past the engine's limit; the second, a getter that threw only when read again.
+    return error instanceof RangeError ? TOO_LARGE : '"[Unreadable]"';
+  }
+}
+
+/** Tells an object literal or an array, with no `toJSON`, from every other value. */
+export function isContainer(value: unknown): value is Record<string, unknown> {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype = Object.getPrototypeOf(value);
+  const isLiteral = prototype === Object.prototype || prototype === Array.prototype || prototype === null;
+  return isLiteral && typeof (value as { toJSON?: unknown }).toJSON !== "function";
+}
+
+/** Tells whether `JSON.stringify` would write the value just as it writes the copy from `toPlain`. */
+function isPlain(root: unknown, rootDepth: number): boolean {
+  let objects = 0;
+  const check = (value: unknown, depth: number): boolean => {
+    if (typeof value !== "object")
+      return typeof value !== "bigint" && typeof value !== "function" && typeof value !== "symbol";
+    if (!isContainer(value)) return value === null || value.constructor === Date;
+    // A cycle ends here, too.
+    if (depth >= MAX_DEPTH || ++objects > MAX_REPEATS) return false;
+    if (Array.isArray(value)) return value.every((element) => check(element, depth + 1));
+    for (const key in value) if (!check(value[key], depth + 1)) return false;
+    return true;
+  };
+  try {
+    return check(root, rootDepth);
+  } catch {
+    return false;
+  }
+}
+
+/** Copies a value into one that JSON can hold. */
+function toPlain(root: unknown, rootDepth: number): unknown {
+  const ancestors = new Set<object>();
+  const seen = new Set<object>();
+  let repeats = 0;
+
+  /** The property is read in here, since a getter can throw. */
+  const copy = (holder: object, key: string | number, depth: number): unknown => {
+    try {
+      const value: unknown = Reflect.get(holder, key);
+      if (typeof value !== "object" || value === null) return fromPrimitive(value);
+      if (seen.has(value) && ++repeats > MAX_REPEATS) return "[Repeated]";
+      if (ancestors.has(value)) return "[Circular]";
+      seen.add(value);
+      return copyChildren(value, isContainer(value) ? value : convert(value), depth);
+    } catch {
+      return "[Unreadable]";
+    }
+  };
+
+  const copyChildren = (original: object, converted: unknown, depth: number): unknown => {
+    if (typeof converted !== "object" || converted === null) return converted;
+    const isArray = Array.isArray(converted);
+    if (depth >= MAX_DEPTH) return isArray ? "[Array]" : "[Object]";
+    const keys = isArray ? [...converted.keys()] : Object.keys(converted);
+    ancestors.add(original);
+    const children = keys.map((key) => copy(converted, key, depth + 1));
+    ancestors.delete(original);
+    return isArray ? children : Object.fromEntries(keys.map((key, index) => [key, children[index]]));
+  };
+
+  return copy([root], 0, rootDepth);
+}
+
+function fromPrimitive(value: unknown): unknown {
+  if (typeof value === "function") return "[Function]";
+  return typeof value === "bigint" || typeof value === "symbol" ? String(value) : value;
+}
+
+/** Converts one level. An Error goes before `toJSON`, or an HTTP client's would spill its headers. */
+function convert(value: object, useToJson = true): unknown {
+  if (isError(value)) return { name: value.name, message: value.message };
+  if (types.isAnyArrayBuffer(value)) return Buffer.from(value).toString("base64");
+  if (types.isUint8Array(value) || types.isUint8ClampedArray(value) || types.isDataView(value)) {
+    return Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString("base64");
+  }
+  if (useToJson && "toJSON" in value && typeof value.toJSON === "function") {
+    const json: unknown = value.toJSON();
+    return typeof json === "object" && json !== null ? convert(json, false) : fromPrimitive(json);
+  }
+  if (Array.isArray(value)) return value;
+  if (types.isMap(value) || types.isSet(value) || types.isTypedArray(value)) return [...value];
+  if (types.isBoxedPrimitive(value)) return fromPrimitive(value.valueOf());
+  if (types.isRegExp(value)) return String(value);
+
+  // A promise, a Response or a class with private fields has content, but shows no keys.
+  const className = Object.getPrototypeOf(value)?.constructor?.name ?? "Object";
+  return className !== "Object" && Object.keys(value).length === 0 ? `[${className}]` : value;
+}

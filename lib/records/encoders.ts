@@ -1,0 +1,55 @@
+import type { RunOutputRecord } from "../protocol/records.js";
+import { checkCallbacks } from "../run/options.js";
+import type { RunErrorEvent, RunOutputEvent } from "../sdk/events.js";
+import { encodeDelta, encodeRecord } from "./encode-record.js";
+import { type Detail, RecordMaker } from "./to-record.js";
+
+/** Options of `createNdjsonTransform`. */
+export interface NdjsonOptions {
+  /** `"full"` adds history, usage, each call's data and the error's own message. @defaultValue "public" */
+  detail?: Detail;
+  /** Replaces a record, or drops it by returning `undefined`. The record is a plain JSON copy, safe to change. */
+  map?: (record: RunOutputRecord, event: RunOutputEvent | RunErrorEvent) => object | undefined;
+}
+
+/** Returns an event's JSON, or `undefined` to drop it. It throws only what the user's `map` causes. */
+export type Encoder<TEvent> = (event: TEvent) => string | undefined;
+
+/** Checks the options, and returns the encoder of the wire format for one destination. */
+export function wireEncoder({
+  detail = "public",
+  map,
+}: NdjsonOptions): Encoder<RunOutputEvent | RunErrorEvent> {
+  if (detail !== "public" && detail !== "full") {
+    throw new TypeError(`detail must be "public" or "full", not ${String(detail)}.`);
+  }
+  checkCallbacks({ map });
+  const records = new RecordMaker(detail);
+  const encode = (event: RunOutputEvent | RunErrorEvent) =>
+    event.type === "text_delta" && typeof event.delta === "string"
+      ? encodeDelta(event.delta)
+      : encodeRecord(records.toRecord(event));
+  return withMap(encode, map);
+}
+
+/**
+ * Puts the user's `map` behind an encoder. It gets a copy, so that redacting in place reaches neither the run's
+ * history nor another destination.
+ *
+ * @param stamp gives the fields that are put back on whatever `map` returns.
+ */
+export function withMap<TEvent, TRecord>(
+  encode: (event: TEvent) => string,
+  map: ((record: TRecord, event: TEvent) => object | undefined) | undefined,
+  stamp?: (event: TEvent) => object,
+): Encoder<TEvent> {
+  if (!map) return encode;
+  return (event) => {
+    const mapped = map(JSON.parse(encode(event)), event);
+    if (mapped === undefined) return undefined;
+    if (typeof mapped !== "object" || mapped === null || mapped instanceof Promise) {
+      throw new TypeError("map must return an object, or undefined to drop the record. It cannot be async.");
+    }
+    return encodeRecord(stamp ? { ...mapped, ...stamp(event) } : mapped);
+  };
+}

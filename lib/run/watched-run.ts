@@ -1,0 +1,119 @@
+import { abortError, toError } from "../sdk/errors.js";
+import type { LiveEvent, StreamedRun } from "../sdk/events.js";
+import { type RunSummary, SdkRun } from "../sdk/sdk-run.js";
+import type { Ending, Stop } from "./outcome.js";
+
+/** Takes a live event. `time` is given only for one that is replayed. */
+export type Listener = (event: LiveEvent, time?: number) => void;
+
+const DEFAULT_GRACE_MS = 10_000;
+
+/** The runs that a second adapter may join just now. */
+const onOffer = new WeakMap<object, WatchedRun>();
+
+/** One run, read as fast as it comes whatever its subscribers do, up to its one ending. */
+export class WatchedRun {
+  /** Resolves after every live event. It never rejects. */
+  readonly ended: Promise<Ending>;
+  /** When the watch began, by `Date.now()`. */
+  readonly startedAt = Date.now();
+  /** Resolves once the run's `onEnd`, if it has one, is done. */
+  handled: Promise<unknown> = Promise.resolve();
+  /** How long the ending of a stopped run waits for its tools. */
+  toolGraceMs: number | undefined;
+  readonly #result: StreamedRun;
+  readonly #sdk: SdkRun;
+  readonly #listeners: Listener[] = [];
+  /** Every event so far with its time, while a subscriber is still to come. */
+  #replay: [LiveEvent, number][] | undefined;
+  #replayHolders = 0;
+  #ending: Ending | undefined;
+  #summary: RunSummary | undefined;
+
+  /**
+   * Starts to watch a run, or joins the watch that `share` has on offer.
+   * @throws TypeError if `result` is not a streamed result, or already has a reader.
+   */
+  static of(result: StreamedRun, toolGraceMs?: number): WatchedRun {
+    const run = onOffer.get(result) ?? new WatchedRun(result);
+    run.toolGraceMs ??= toolGraceMs;
+    return run;
+  }
+
+  private constructor(result: StreamedRun) {
+    this.#result = result;
+    this.#sdk = new SdkRun(result, (event) => {
+      this.#replay?.push([event, Date.now()]);
+      for (const listener of this.#listeners) listener(event);
+    });
+    this.ended = this.#watch();
+  }
+
+  /** What the run had said, done and used. Read it only once `ended` has resolved. */
+  get summary(): RunSummary {
+    this.#summary ??= this.#sdk.summarize(
+      this.#ending?.status === "completed" ? this.#ending.event : undefined,
+    );
+    return this.#summary;
+  }
+
+  /** Adds a listener. It misses nothing if it is added before the next `await`, or under `keepEvents`. */
+  listen(listener: Listener): void {
+    for (const [event, time] of this.#replay ?? []) listener(event, time);
+    this.#listeners.push(listener);
+  }
+
+  /** Keeps the events for listeners that come later, until the returned function is called. */
+  keepEvents(): () => void {
+    this.#replay ??= [];
+    this.#replayHolders++;
+    return () => {
+      if (--this.#replayHolders === 0) this.#replay = undefined;
+    };
+  }
+
+  /** Lets another adapter take the run's result as if it were unread, until the returned function is called. */
+  share(): () => void {
+    const release = this.keepEvents();
+    onOffer.set(this.#result, this);
+    return () => {
+      onOffer.delete(this.#result);
+      release();
+    };
+  }
+
+  /** Stops the run now. Returns false, and does nothing, if its ending is already decided. */
+  stop(stop: Stop): boolean {
+    if (this.#ending) return false;
+    this.#ending = stop;
+    this.#sdk.cancel();
+    return true;
+  }
+
+  /** Stops the run as a failure. */
+  fail(error: Error): boolean {
+    return this.stop({ status: "failed", error });
+  }
+
+  /** Stops the run on an `AbortError`, and gives the reason as "The run was cancelled because …". */
+  abort(status: "disconnected" | "cancelled", because: string): boolean {
+    return this.stop({ status, error: abortError(`The run was cancelled because ${because}.`) });
+  }
+
+  async #watch(): Promise<Ending> {
+    let ending: Ending;
+    try {
+      const event = await this.#sdk.read();
+      ending = this.#ending ??= { status: "completed", event };
+    } catch (thrown) {
+      this.fail(toError(thrown));
+      ending = this.#ending as Stop;
+    }
+    if (ending.status !== "completed") {
+      // What the run died of matters more than why the rest of it could not be read.
+      await this.#sdk.recover(ending.error, this.toolGraceMs ?? DEFAULT_GRACE_MS).catch(() => {});
+    }
+    await this.#sdk.close();
+    return ending;
+  }
+}

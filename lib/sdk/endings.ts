@@ -1,0 +1,63 @@
+import type { ExtractedToolCall } from "../protocol/tool-calls.js";
+import { codeOf, withCode } from "./error-codes.js";
+import { abortError, toError } from "./errors.js";
+import type { CompletedEvent, StreamedRun } from "./events.js";
+import { repairHistory } from "./models/messages.js";
+import type { LastResponse, ModelStream } from "./models/model-stream.js";
+import { abortReason, finalAnswer } from "./private-members.js";
+import { toUsage } from "./usage.js";
+
+/**
+ * Builds the `completed` event of a run whose stream has closed. The SDK closes it just the same after an abort,
+ * and after a response that the provider calls failed; for those, this throws.
+ */
+export function toCompleted(
+  result: StreamedRun,
+  model: ModelStream,
+  toolCalls: ExtractedToolCall[],
+): CompletedEvent {
+  if (result.cancelled) throw abortError("The run was aborted.", { cause: abortReason(result) });
+  const answer = finalAnswer(result);
+  const { interruptions } = result;
+  if (!answer && interruptions.length === 0) {
+    throw abortError("The run stopped with no output and no call awaiting approval.");
+  }
+
+  const { ending, failure } = model.last;
+  const reason = answer?.isFallback ? "fallback" : ending;
+  if (reason === "failed") throw providerError(failure);
+  if (answer?.isFallback) model.say(answer.text);
+
+  const lastAgent = result.state.currentAgent;
+  const repaired = model.garbled.findLast(({ garbled }) => garbled === answer?.text);
+  return {
+    type: "completed",
+    finalOutput: repaired?.text ?? answer?.text ?? "",
+    history: repairHistory(result.history, model.garbled),
+    lastAgent,
+    toolCalls,
+    ...(answer && lastAgent.outputType !== "text" && { structuredOutput: result.finalOutput }),
+    finishReason: answer ? reason : "approval_required",
+    interruptions,
+    usage: toUsage(result.state.usage),
+  };
+}
+
+/** Returns the error for what the SDK's stream threw. The SDK's own often leaves out what the provider said. */
+export function explainFailure(thrown: unknown, last: LastResponse): Error {
+  const error = toError(thrown);
+  const code = codeOf(error);
+  // The SDK asks again after an empty answer, until it runs out of turns.
+  const isAboutResponse = (code === "run_failed" || code === "max_turns") && !last.hasCalls;
+  if (!isAboutResponse) return error;
+  if (last.ending === "failed") {
+    const saysIt = code === "run_failed" && error.message.includes(last.failure ?? "");
+    return saysIt ? error : providerError(last.failure, { cause: thrown });
+  }
+  if (last.ending === "content_filter") return withCode(error, last.hasText ? "incomplete" : "refused");
+  return last.ending === "length" ? withCode(error, "incomplete") : error;
+}
+
+function providerError(message = "The provider reported that its response failed.", options?: ErrorOptions) {
+  return new Error(message, options);
+}

@@ -1,0 +1,22 @@
+import { types } from "node:util";
+
+/** Tells an Error by its nature as well as its class, since it may come from another realm. */
+export function isError(value: unknown): value is Error {
+  return value instanceof Error || types.isNativeError(value);
+}
+
+/** Returns an Error as it is, and wraps anything else: streams take a falsy error for a clean end. */
+export function toError(thrown: unknown): Error {
+  return isError(thrown) ? thrown : new Error("A value that is not an Error was thrown.", { cause: thrown });
+}
+
+/** The error of a run that was stopped before its end. */
+export function abortError(message: string, options?: ErrorOptions): Error {
+  return Object.assign(new Error(message, options), { name: "AbortError" });
+}
+
+/** The error of a run whose consumer fell more than `limit` events behind. */
+export function tooSlowError(limit: number): Error {
+  const message = `The run was cancelled because its consumer is too slow: more than ${limit} events were unread. Read faster, or raise maxBufferedEvents.`;
+  return Object.assign(new Error(message), { name: "ConsumerTooSlowError" });
+}

@@ -1,0 +1,141 @@
+import type { Agent, AgentInputItem, RunToolApprovalItem, StreamedRunResult } from "@openai/agents";
+import type {
+  CitationEvent,
+  FinishReason,
+  MessageStartEvent,
+  ReasoningDeltaEvent,
+  RunUsage,
+  TextDeltaEvent,
+} from "../protocol/answer.js";
+import type {
+  ExtractedToolCall,
+  ToolCall,
+  ToolCallName,
+  ToolStage,
+  ToolStatus,
+} from "../protocol/tool-calls.js";
+
+// biome-ignore lint/suspicious/noExplicitAny: the SDK's generics are invariant, so only `any` admits every agent
+type Any = any;
+
+/** An agent with any context and output type. */
+export type AnyAgent = Agent<Any, Any>;
+
+/** What `await run(agent, input, { stream: true })` returns, whatever its context. */
+export type StreamedRun<TAgent extends AnyAgent = AnyAgent> = StreamedRunResult<Any, TAgent>;
+
+/** Chooses the live events. `completed` is the same whatever they are. */
+export interface RunOutputOptions {
+  /** Adds `agent_updated` for each handoff. @defaultValue false */
+  emitAgentUpdates?: boolean;
+  /** Adds `tool_call`. @defaultValue false */
+  emitToolCalls?: boolean;
+  /** Adds `tool_output`. @defaultValue false */
+  emitToolOutputs?: boolean;
+  /** Adds `reasoning_delta`. @defaultValue false */
+  emitReasoning?: boolean;
+  /** Adds `message_start`. @defaultValue false */
+  emitMessageStarts?: boolean;
+  /** Adds `citation`. @defaultValue false */
+  emitCitations?: boolean;
+  /** Adds `tool_progress`; with `emitToolCalls`, also for each piece of the arguments. @defaultValue false */
+  emitToolProgress?: boolean;
+  /** Past this many unread events, the run is cancelled with a `ConsumerTooSlowError`. @defaultValue 1,000,000 */
+  maxBufferedEvents?: number;
+}
+
+/** The call that a `tool_call` or `tool_output` event is about. */
+export interface ToolCallItem extends ToolCall {
+  /** The SDK's own item: the call in `tool_call`, the result in `tool_output`. */
+  rawItem: AgentInputItem;
+}
+
+/** A handoff has passed the run to `agent`. */
+export interface AgentUpdatedEvent<TAgent extends AnyAgent = AnyAgent> {
+  type: "agent_updated";
+  agent: Peer<TAgent>;
+}
+
+/** The model has called a tool. */
+export interface ToolCallEvent {
+  type: "tool_call";
+  item: ToolCallItem;
+}
+
+/** A tool has finished. */
+export interface ToolOutputEvent {
+  type: "tool_output";
+  item: ToolCallItem;
+  /** The value that the tool returned; only its text, if the run broke off before the SDK stored it. */
+  output: unknown;
+  status: ToolStatus;
+  /** The tool's own time, where its start was seen. */
+  durationMs?: number;
+}
+
+/** A call has reached a stage, or has something to report from inside. */
+export interface ToolProgressEvent {
+  type: "tool_progress";
+  item: ToolCallName;
+  stage: ToolStage;
+  /** A piece of the arguments. */
+  delta?: string;
+  /** What the tool gave to `reportProgress`. */
+  data?: unknown;
+  /** One of a sub-agent's own events, through `reportSubAgent`. */
+  event?: LiveEvent;
+}
+
+/** The last event of a run that neither failed nor was aborted. */
+export interface CompletedEvent<TAgent extends AnyAgent = AnyAgent> {
+  type: "completed";
+  /** The answer: JSON text for an agent with an `outputType`, `""` while awaiting approval. */
+  finalOutput: string;
+  /** The next turn's input: a shallow copy of `result.history`. */
+  history: AgentInputItem[];
+  lastAgent: Peer<TAgent>;
+  /** This run's calls in call order, without handoffs. */
+  toolCalls: ExtractedToolCall[];
+  /** The parsed output of an agent with an `outputType`. */
+  structuredOutput?: StreamedRun<TAgent>["finalOutput"];
+  finishReason: FinishReason;
+  /** The calls that await approval, ready for `result.state.approve(...)`. */
+  interruptions: RunToolApprovalItem[];
+  usage: RunUsage;
+}
+
+/** Takes the place of `completed` for a failed run, where `emitErrors` is set. */
+export interface RunErrorEvent {
+  type: "error";
+  error: Error;
+}
+
+/** The events that `TOptions` lets through; without type arguments, all of them. */
+export type RunOutputEvent<TAgent extends AnyAgent = AnyAgent, TOptions = RunOutputOptions> =
+  | TextDeltaEvent
+  | CompletedEvent<TAgent>
+  | Enabled<TOptions, "emitAgentUpdates", AgentUpdatedEvent<TAgent>>
+  | Enabled<TOptions, "emitToolCalls", ToolCallEvent>
+  | Enabled<TOptions, "emitToolOutputs", ToolOutputEvent>
+  | Enabled<TOptions, "emitReasoning", ReasoningDeltaEvent>
+  | Enabled<TOptions, "emitMessageStarts", MessageStartEvent>
+  | Enabled<TOptions, "emitCitations", CitationEvent>
+  | Enabled<TOptions, "emitToolProgress", ToolProgressEvent>;
+
+/** How a run ended. */
+export type LastEvent = CompletedEvent | RunErrorEvent;
+
+/** Any event before the last. */
+export type LiveEvent = Exclude<RunOutputEvent, CompletedEvent>;
+
+/** Takes each live event as it happens. */
+export type Emit = (event: LiveEvent) => void;
+
+/** A handoff keeps the context, but may change the output type. */
+type Peer<TAgent> = TAgent extends Agent<infer TContext, Any> ? Agent<TContext, Any> : never;
+
+type Enabled<TOptions, TKey, TEvent> = TKey extends keyof TOptions
+  ? true extends TOptions[TKey]
+    ? TEvent
+    : never
+  : never;

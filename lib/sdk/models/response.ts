@@ -1,0 +1,69 @@
+import type { Citation } from "../../protocol/answer.js";
+import type { ToolCallName, ToolStage } from "../../protocol/tool-calls.js";
+import type { Emit } from "../events.js";
+
+/** Why a model's response ended, by its provider's word. */
+export type ResponseEnding = "stop" | "length" | "content_filter" | "unknown" | "failed";
+
+/** Hears of a call while the model is still writing its response. */
+export type CallProgress = (call: ToolCallName, stage: ToolStage, delta?: string) => void;
+
+/** One response of a model, as the translator for its kind fills it in. */
+export class ModelResponse {
+  /** Unset for a model that sends no raw events. */
+  ending: ResponseEnding | undefined;
+  /** The provider's message, if it gave one with the ending `"failed"`. */
+  failure: string | undefined;
+  /** The next text opens a message, whatever id it carries. */
+  opensMessage = true;
+  /** The calls named so far, by whatever the provider's later events know them by. */
+  readonly calls = new Map<unknown, ToolCallName>();
+  /** Citations that came in one chunk with their text, and wait for it. */
+  readonly waitingCitations: Citation[] = [];
+  /** The JSON of each citation so far. */
+  readonly cited = new Set<string>();
+  readonly #emit: Emit;
+  readonly #onCall: CallProgress;
+
+  constructor(emit: Emit, onCall: CallProgress) {
+    this.#emit = emit;
+    this.#onCall = onCall;
+  }
+
+  /** Reports a piece of reasoning, if that is what `delta` is. */
+  reason(delta: unknown): void {
+    if (typeof delta === "string" && delta) this.#emit({ type: "reasoning_delta", delta });
+  }
+
+  /** Reports a citation. */
+  cite(citation: Citation | undefined): void {
+    if (!citation) return;
+    this.cited.add(JSON.stringify(citation));
+    this.#emit({ type: "citation", citation });
+  }
+
+  /** Reports that the model has begun a call. */
+  nameCall(key: unknown, call: ToolCallName): void {
+    this.calls.set(key, call);
+    this.#onCall(call, "preparing");
+  }
+
+  /** Reports a piece of a call's arguments. */
+  addArguments(key: unknown, delta: unknown): void {
+    const call = this.calls.get(key);
+    if (call && typeof delta === "string" && delta) this.#onCall(call, "preparing", delta);
+  }
+
+  /** Reports that a tool which runs at the provider has started or finished. */
+  advanceCall(key: unknown, stage: ToolStage): void {
+    const call = this.calls.get(key);
+    if (call) this.#onCall(call, stage);
+  }
+
+  /** Notes that the provider calls the response failed. `error` is its text, or an object with a `message`. */
+  fail(error: unknown): void {
+    const message = typeof error === "string" ? error : (error as Error | null | undefined)?.message;
+    this.ending = "failed";
+    if (typeof message === "string" && message) this.failure ??= message;
+  }
+}

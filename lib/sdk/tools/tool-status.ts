@@ -1,0 +1,75 @@
+import type { AgentInputItem, RunItem } from "@openai/agents";
+import type { ToolStatus } from "../../protocol/tool-calls.js";
+
+/** The text that the SDK puts in place of the output of a tool that was cancelled. */
+export const ABORTED = "aborted";
+
+/** The SDK sets no flag on a tool that throws or times out. Only these stock messages tell. */
+const FAILED =
+  /^(An error occurred while running the tool\. Please try again\.( Error: .*)?|Tool '.*' timed out after [\d.]+ms\.)$/s;
+const NOT_RUN =
+  /^(Tool execution was not approved\.|An error occurred while parsing tool arguments\. Please try again with valid JSON\.)$/;
+
+/** Tells the result that the SDK makes up to close a cancelled call. It is not an output. */
+export function isPlaceholder(raw: AgentInputItem, output: unknown): boolean {
+  switch (raw.type) {
+    case "function_call_result":
+    case "program_output":
+      return raw.status === "incomplete" && output === ABORTED;
+    case "shell_call_output":
+      return raw.status === "incomplete" && raw.output[0]?.stderr === ABORTED;
+    case "apply_patch_call_output":
+      return raw.status === "failed" && output === ABORTED;
+    default:
+      return raw.type === "computer_call_result" && raw.providerData?.status === "incomplete";
+  }
+}
+
+/** Returns what a function tool's text says of how it went, if it is one of the SDK's stock messages. */
+export function statusInText(text: unknown): ToolStatus | undefined {
+  if (typeof text !== "string") return undefined;
+  return FAILED.test(text) ? "failed" : NOT_RUN.test(text) ? "not_run" : undefined;
+}
+
+/** Returns how a tool finished. A run item always tells; a history item may not. */
+export function statusOf(
+  item: AgentInputItem | RunItem,
+  raw: AgentInputItem,
+  output: unknown,
+): ToolStatus | undefined {
+  if (item.type !== "tool_call_output_item") return statusInItem(raw, output);
+  if (item.executionStatus !== "executed" && runsLocally(raw, item.output)) return "not_run";
+  // What is left open is a function's own output, or a shell that either threw or was rejected.
+  const status = statusInItem(raw, output);
+  if (raw.type === "function_call_result") return status === "failed" ? status : "ok";
+  return status ?? "failed";
+}
+
+/** Only a tool that the SDK runs itself is ever marked as executed. A rejected shell has text for an output. */
+function runsLocally({ type }: AgentInputItem, output: unknown): boolean {
+  if (type === "shell_call_output") return typeof output === "string";
+  return type === "function_call_result" || type === "apply_patch_call_output";
+}
+
+function statusInItem(raw: AgentInputItem, output: unknown): ToolStatus | undefined {
+  switch (raw.type) {
+    case "function_call_result":
+      return statusInText(output);
+    case "computer_call_result":
+      if (raw.output.providerData?.approvalStatus === "rejected") return "not_run";
+      return output === "" ? "failed" : "ok";
+    case "shell_call_output":
+      if (raw.output.some(({ outcome }) => outcome?.type === "timeout")) return "failed";
+      return raw.output.some(({ outcome }) => outcome?.type === "exit" && outcome.exitCode === null)
+        ? undefined
+        : "ok";
+    default: {
+      if (raw.type === "apply_patch_call_output" && statusInText(output) === "not_run") return "not_run";
+      // An MCP call is always "completed" outside, and has its real status inside.
+      const statuses = ["status" in raw && raw.status, raw.providerData?.status];
+      const failed =
+        raw.providerData?.error || statuses.includes("failed") || statuses.includes("incomplete");
+      return failed ? "failed" : "ok";
+    }
+  }
+}

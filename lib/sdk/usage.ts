@@ -1,0 +1,36 @@
+import type { RunUsage } from "../protocol/answer.js";
+
+type Details = Record<string, number> | Record<string, number>[];
+
+/** The SDK's usage: of one response, or summed over a context. */
+export interface SdkUsage {
+  requests?: number;
+  inputTokens: number;
+  outputTokens: number;
+  totalTokens: number;
+  inputTokensDetails?: Details;
+  outputTokensDetails?: Details;
+}
+
+/** Returns a copy of the SDK's figures, as they are now. */
+export function toUsage(usage: SdkUsage): RunUsage {
+  const { requests = 1, inputTokens, outputTokens, totalTokens } = usage;
+  const cachedTokens = sumOf(usage.inputTokensDetails, "cached_tokens");
+  const reasoningTokens = sumOf(usage.outputTokensDetails, "reasoning_tokens");
+  return { requests, inputTokens, outputTokens, totalTokens, cachedTokens, reasoningTokens };
+}
+
+/** Applies `operation` to each pair of figures. */
+export function combineUsage(
+  a: RunUsage,
+  b: RunUsage,
+  operation: (a: number, b: number) => number,
+): RunUsage {
+  const combined = { ...a };
+  for (const key of Object.keys(a) as (keyof RunUsage)[]) combined[key] = operation(a[key], b[key]);
+  return combined;
+}
+
+function sumOf(details: Details | undefined, key: string): number {
+  return [details ?? []].flat().reduce((sum, entry) => sum + (entry[key] ?? 0), 0);
+}
