@@ -32,5 +32,7 @@ export type {
 } from "./sdk/events.js";
 export { extractToolCalls } from "./sdk/tools/extract-tool-calls.js";
 export { reportProgress, reportSubAgent } from "./sdk/tools/reports.js";
+export { createRunStore, type MemoryStoreOptions } from "./store/memory-store.js";
+export type { FollowOptions, RunStore, StartOptions } from "./store/run-store.js";
 export { createNdjsonTransform } from "./streams/create-ndjson-transform.js";
 export { type RunOutputReadableOptions, toRunOutputReadable } from "./streams/to-run-output-readable.js";

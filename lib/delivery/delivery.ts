@@ -1,7 +1,7 @@
 import type { RunLogEntry } from "../log/log-records.js";
 import { type RunLog, runIdOf, writesAtOnce } from "../log/run-log.js";
-import type { LineSource } from "../protocol/lines.js";
 import { type NdjsonOptions, wireEncoder } from "../records/encoders.js";
+import type { LineQueue } from "../records/line-queue.js";
 import { LineWriter } from "../records/line-writer.js";
 import { bufferLimit, checkCallbacks, checkDelays } from "../run/options.js";
 import { type Ending, type RunOutcome, toLastEvent, toOutcome } from "../run/outcome.js";
@@ -31,8 +31,8 @@ export interface DeliveryOptions<TAgent extends AnyAgent = AnyAgent>
 export class Delivery {
   readonly run: WatchedRun;
   /** Ends on one `completed` or `error`, after the log and `onEnd`. */
-  readonly lines: LineSource;
-  readonly runId: string | undefined;
+  readonly lines: LineQueue;
+  readonly #runId: string | undefined;
   readonly #result: StreamedRun;
   readonly #options: DeliveryOptions;
   readonly #writer: LineWriter<LiveEvent | LastEvent>;
@@ -42,7 +42,7 @@ export class Delivery {
   /** Checks the options and claims the run. If it throws for an option, the run has been cancelled. */
   constructor(result: StreamedRun, options: DeliveryOptions) {
     const { onEnd, onError, log, toolGraceMs } = options;
-    [this.#writer, this.runId] = cancelIfRefused(result, () => {
+    [this.#writer, this.#runId] = cancelIfRefused(result, () => {
       checkCallbacks({ onEnd, onError });
       checkDelays({ toolGraceMs });
       if (log && typeof log.write !== "function") {
@@ -86,7 +86,7 @@ export class Delivery {
     if (!log) return undefined;
     const endOffer = this.run.share();
     const isAtOnce = writesAtOnce(log);
-    const written = (async () => log.write(this.#result, { runId: this.runId, meta }))();
+    const written = (async () => log.write(this.#result, { runId: this.#runId, meta }))();
     if (isAtOnce) endOffer();
     const error = await written.then(() => undefined, toError);
     if (!isAtOnce) endOffer();

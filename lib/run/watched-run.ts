@@ -17,7 +17,7 @@ export class WatchedRun {
   readonly ended: Promise<Ending>;
   /** When the watch began, by `Date.now()`. */
   readonly startedAt = Date.now();
-  /** Resolves once the run's `onEnd`, if it has one, is done. */
+  /** Resolves once the run's `onEnd` is done and its store has it all, where it has those. */
   handled: Promise<unknown> = Promise.resolve();
   /** How long the ending of a stopped run waits for its tools. */
   toolGraceMs: number | undefined;
