@@ -1,3 +1,4 @@
+import { fork } from "node:child_process";
 import { once } from "node:events";
 import { createServer, get } from "node:http";
 import { Agent, run, setTracingDisabled } from "@openai/agents";
@@ -41,15 +42,18 @@ export const answer = () =>
 export const runModel = (getStreamedResponse, config) =>
   run(new Agent({ name: "Bench", model: { getStreamedResponse }, ...config }), "go", { stream: true });
 
-/** A run of `count` token-sized deltas that gives way to the event loop every 64. */
-export const runDeltas = (count, word = (index) => WORDS[index % WORDS.length]) =>
+/** A run of `count` token-sized deltas, `burst` in each turn of the event loop. A real model's burst is 1. */
+export const runDeltas = (count, burst = 64, word = (index) => WORDS[index % WORDS.length]) =>
   runModel(async function* () {
     for (let index = 0; index < count; index++) {
-      if (index % 64 === 0) await nextTurn();
+      if (index % burst === 0) await nextTurn();
       yield { type: "output_text_delta", delta: word(index) };
     }
     yield answer();
   });
+
+export const isDelta = (event) =>
+  event.type === "raw_model_stream_event" && event.data.type === "output_text_delta";
 
 /** The floor: reads the SDK's stream and discards it. */
 export async function discard(result) {
@@ -69,15 +73,16 @@ export function cpuMedians(jobs, rounds) {
   return medians(jobs, rounds, cpuTime);
 }
 
-/** Likewise, as ratios to the mean of the floor just before and just after, since a machine's speed drifts. */
-export async function cpuRatios(jobs, floor, rounds) {
-  const floors = [await cpuTime(floor)];
+/** Returns each job's median ratio to the baseline just before and after it, since a machine's speed drifts. */
+export async function cpuRatios(jobs, baseline, rounds) {
+  await baseline();
+  const times = [await cpuTime(baseline)];
   const ratios = await medians(jobs, rounds, async (job) => {
     const time = await cpuTime(job);
-    floors.push(await cpuTime(floor));
-    return time / ((floors.at(-2) + floors.at(-1)) / 2);
+    times.push(await cpuTime(baseline));
+    return time / ((times.at(-2) + times.at(-1)) / 2);
   });
-  return { floor: median(floors), ...ratios };
+  return { baselineMs: median(times), ratios };
 }
 
 async function medians(jobs, rounds, measure) {
@@ -98,6 +103,28 @@ export async function exchange(handle, read = (body) => once(body.resume(), "end
     once(request, "response").then(([body]) => read(body)),
   ]);
   server.close();
+}
+
+/** Starts a server on loopback, and a process for its clients. `load(count, handle)` serves that many at once. */
+export async function startLoad() {
+  const server = createServer({ keepAliveTimeout: 0 }).listen({ port: 0, host: "127.0.0.1", backlog: 2000 });
+  await once(server, "listening");
+  const clients = fork(new URL("clients.js", import.meta.url));
+  return {
+    async load(count, handle) {
+      const handled = [];
+      const onRequest = (_req, res) => handled.push(handle(res));
+      server.on("request", onRequest);
+      clients.send({ port: server.address().port, count });
+      await once(clients, "message");
+      await Promise.all(handled);
+      server.off("request", onRequest);
+    },
+    close() {
+      clients.kill();
+      server.close();
+    },
+  };
 }
 
 export function heapUsed() {

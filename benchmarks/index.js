@@ -1,31 +1,42 @@
 // npm run bench              every measure
 // npm run bench -- memory    only the named ones
+import { fork } from "node:child_process";
+import { once } from "node:events";
 import { createWriteStream, mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { cancellation, delay } from "./latency.js";
 import { reader } from "./reader.js";
 import { memory, scaling } from "./scaling.js";
-import { throughput } from "./throughput.js";
+import { stores } from "./stores.js";
+import { bursts, paced } from "./throughput.js";
+import { toolOutput } from "./tool-output.js";
 
-// The reader goes first: once the SDK has run, its AsyncLocalStorage slows every promise in the process.
-const measures = { reader, throughput, scaling, memory, delay, cancellation };
+const measures = { paced, bursts, toolOutput, stores, reader, scaling, memory, delay, cancellation };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(measures);
 const unknown = names.find((name) => !Object.hasOwn(measures, name));
 if (unknown)
   throw new Error(`There is no measure "${unknown}". Choose from: ${Object.keys(measures).join(", ")}.`);
 
-const folder = mkdtempSync(join(tmpdir(), "run-output-bench-"));
-let files = 0;
-const newFile = () => createWriteStream(join(folder, `${files++}.ndjson`));
-const print = (name, value) => console.log(`| ${name.padEnd(48)} | ${value.padEnd(28)} |`);
-try {
+const print = (name, value) => console.log(`| ${name.padEnd(58)} | ${value.padEnd(44)} |`);
+
+if (process.send) {
+  const folder = mkdtempSync(join(tmpdir(), "run-output-bench-"));
+  let files = 0;
+  try {
+    const rows = await measures[names[0]](() => createWriteStream(join(folder, `${files++}.ndjson`)));
+    for (const row of rows) print(...row);
+  } finally {
+    rmSync(folder, { recursive: true });
+    process.disconnect();
+  }
+} else {
   console.log(`Node ${process.versions.node}, ${cpus()[0]?.model}\n`);
   print("measure", "result");
-  print("-".repeat(48), "-".repeat(28));
+  print("-".repeat(58), "-".repeat(44));
+  // A process each: once the SDK has run, its AsyncLocalStorage slows every later promise.
   for (const name of names) {
-    for (const row of await measures[name](newFile)) print(...row);
+    const [code] = await once(fork(import.meta.filename, [name]), "exit");
+    process.exitCode ||= code;
   }
-} finally {
-  rmSync(folder, { recursive: true });
 }

@@ -52,7 +52,7 @@ export async function memory() {
     // A new string each time, as parsing a provider's stream gives.
     return ` w${index.toString(36)}`;
   };
-  const result = await runDeltas(late + 1, word);
+  const result = await runDeltas(late + 1, 64, word);
   await exchange(
     (res) => sendNdjson(result, res),
     (body) => result.completed.then(() => body.destroy()),

@@ -6,7 +6,7 @@ import { LineWriter } from "../records/line-writer.js";
 import { bufferLimit, checkCallbacks, checkDelays } from "../run/options.js";
 import { type Ending, type RunOutcome, toLastEvent, toOutcome } from "../run/outcome.js";
 import { callOnEnd } from "../run/runs-in-flight.js";
-import { selectEvents } from "../run/subscribe.js";
+import { selectEvents } from "../run/subscriber.js";
 import { WatchedRun } from "../run/watched-run.js";
 import { cancelIfRefused } from "../sdk/claim.js";
 import { toError } from "../sdk/errors.js";
@@ -48,7 +48,12 @@ export class Delivery {
       if (log && typeof log.write !== "function") {
         throw new TypeError("log must be what openRunLog returned, or a wrapper with its write method.");
       }
-      const lineOptions = { limit: bufferLimit(options), encode: wireEncoder(options), onFault: this.fail };
+      const lineOptions = {
+        limit: bufferLimit(options),
+        wants: selectEvents(options),
+        encode: wireEncoder(options),
+        onFault: this.fail,
+      };
       return [new LineWriter<LiveEvent | LastEvent>(lineOptions), log && runIdOf(options)] as const;
     });
     this.#result = result;
@@ -61,7 +66,7 @@ export class Delivery {
   start(): Promise<void> {
     const handled = this.#finish(this.#log());
     this.run.handled = handled;
-    this.#writer.follow(this.run, selectEvents(this.#options), (event) => event);
+    this.run.listen(this.#writer);
     return handled;
   }
 

@@ -26,7 +26,11 @@ export interface Plan {
 export class Transmission {
   readonly #plan: Plan;
   readonly #body: Body;
-  readonly #heartbeat: NodeJS.Timeout | undefined;
+  readonly #source: LineSource;
+  readonly #framing: Framing;
+  #heartbeat: NodeJS.Timeout | undefined;
+  /** Noting the time of each write costs less than moving a timer. */
+  #wroteAt = performance.now();
   #stall: NodeJS.Timeout | undefined;
   #sent: number;
   /** Framed and not yet written. */
@@ -38,9 +42,11 @@ export class Transmission {
   constructor(plan: Plan, body: Body, isPaused = false) {
     this.#plan = plan;
     this.#body = body;
+    this.#source = plan.source;
+    this.#framing = plan.framing;
     this.#sent = plan.before;
     this.#isPaused = isPaused;
-    if (plan.heartbeatMs > 0) this.#heartbeat = setInterval(() => this.#beat(), plan.heartbeatMs);
+    if (plan.heartbeatMs > 0) this.#beatIn(plan.heartbeatMs);
     plan.source.onReadable = () => this.#flow();
     this.#flow();
   }
@@ -58,12 +64,12 @@ export class Transmission {
   stop(): void {
     this.#state = "stopped";
     this.#waiting = undefined;
-    clearInterval(this.#heartbeat);
+    clearTimeout(this.#heartbeat);
     clearTimeout(this.#stall);
   }
 
   #flow(): void {
-    const { source } = this.#plan;
+    const source = this.#source;
     while (this.#state === "open") {
       this.#waiting ??= this.#frameNext();
       if (this.#waiting === undefined && source.ended) {
@@ -72,16 +78,16 @@ export class Transmission {
       }
       if (this.#waiting === undefined || this.#isPaused) break;
       this.#isPaused = !this.#body.write(this.#takeSlice(this.#waiting));
-      this.#heartbeat?.refresh();
+      this.#wroteAt = performance.now();
     }
-    if (source.ended) clearInterval(this.#heartbeat);
+    if (source.ended) clearTimeout(this.#heartbeat);
     if (this.#isPaused || this.#state === "ended") this.#watchForStall();
   }
 
   #frameNext(): string | undefined {
-    const lines = this.#plan.source.read();
+    const lines = this.#source.read();
     if (!lines) return undefined;
-    const text = this.#plan.framing.frame(lines, this.#sent);
+    const text = this.#framing.frame(lines, this.#sent);
     this.#sent += lines.count;
     return text;
   }
@@ -95,10 +101,15 @@ export class Transmission {
     return bytes.subarray(0, BATCH_LENGTH);
   }
 
-  #beat(): void {
-    if (this.#isPaused) return;
-    this.#waiting = this.#plan.framing.heartbeat;
-    this.#flow();
+  #beatIn(delay: number): void {
+    this.#heartbeat = setTimeout(() => {
+      const { heartbeatMs } = this.#plan;
+      const left = this.#wroteAt + heartbeatMs - performance.now();
+      this.#beatIn(left > 0 ? Math.ceil(left) : heartbeatMs);
+      if (left > 0 || this.#isPaused) return;
+      this.#waiting = this.#framing.heartbeat;
+      this.#flow();
+    }, delay);
   }
 
   #watchForStall(): void {

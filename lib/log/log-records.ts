@@ -78,7 +78,7 @@ export function lastLogEvent(ending: Ending, summary: RunSummary): RunLogEvent {
   return timed({ ...ending.event, spent, lastResponseId, traceId });
 }
 
-/** Returns the function from one run's events to their JSON, at full detail. */
+/** Returns the function from one run's events to their lines, at full detail. */
 export function logEncoder(runId: string, history: LogHistory): (event: RunLogEvent) => string {
   const records = new RecordMaker("full");
   return (event) => {

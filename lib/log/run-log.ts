@@ -82,8 +82,10 @@ export function openRunLog(
   async function record(run: WatchedRun, runId: string, meta: unknown): Promise<void> {
     const stamp = ({ time }: RunLogEvent) => ({ runId, time });
     let fault: Error | undefined;
-    const writer = new LineWriter({
+    const writer = new LineWriter<RunLogEvent>({
       limit,
+      wants: (event) => (event.type === "text_delta" ? Boolean(textDeltas) : isLogged(event)),
+      prepare: timed,
       encode: withMap(logEncoder(runId, history), map, stamp),
       stamp,
       onFault(error) {
@@ -93,11 +95,7 @@ export function openRunLog(
     });
     writer.write(timed({ type: "started", format: LOG_FORMAT, meta }, run.startedAt));
     const written = output.write(writer.lines);
-    writer.follow(
-      run,
-      (event) => (event.type === "text_delta" ? Boolean(textDeltas) : isLogged(event)),
-      timed,
-    );
+    run.listen(writer);
     await Promise.all([written, run.ended.then((ending) => writer.end(lastLogEvent(ending, run.summary)))]);
     if (fault) throw fault;
   }

@@ -5,6 +5,8 @@ const MAX_LENGTH = 64 * 2 ** 20 - 64;
 /** The fields that hold a tool's data, and those that lead to them. */
 const TOOL_VALUES = new Set(["output", "arguments", "data"]);
 const HOLDERS = new Set(["item", "event", "toolCalls", "interruptions", "history"]);
+/** Valid in JSON strings, but line breaks to some readers. */
+const LINE_BREAKS = ["\u0085", "\u2028", "\u2029"];
 const NEEDS_ESCAPE = /["\\\p{Control}\p{Surrogate}\u2028\u2029]/u;
 
 /** A tool's value that has been encoded already. It goes into a record in the value's place. */
@@ -16,13 +18,13 @@ export class EncodedValue {
   }
 }
 
-/** Returns the JSON of a text delta. Nearly every line is one, and it needs none of the care below. */
+/** Returns the line of a text delta. Nearly every line is one, and it needs none of the care below. */
 export function encodeDelta(delta: string): string {
-  if (NEEDS_ESCAPE.test(delta)) return `{"type":"text_delta","delta":${encodeValue(delta, 1)}}`;
-  return `{"type":"text_delta","delta":"${delta}"}`;
+  if (!NEEDS_ESCAPE.test(delta)) return `{"type":"text_delta","delta":"${delta}"}\n`;
+  return escapeLineBreaks(`{"type":"text_delta","delta":${JSON.stringify(delta)}}\n`);
 }
 
-/** Returns the JSON of a record. If no reader would take it, its largest tool values give way to a marker. */
+/** Returns a record as one line of JSON, with its LF. */
 export function encodeRecord(record: object): string {
   const pieces: string[] = [];
   /** Where in `pieces` the tool values are. */
@@ -50,14 +52,35 @@ export function encodeRecord(record: object): string {
   };
   write(record, 0, []);
 
+  pieces.push("\n");
+  // An escape makes six characters of one.
+  if (lengthOf(pieces) * 6 > MAX_LENGTH) return makeFit(pieces.map(escapeLineBreaks), toolValues).join("");
+  // Unlike `join`, `+` does not copy a large value.
+  return escapeLineBreaks(pieces.reduce((line, piece) => line + piece));
+}
+
+/** Replaces the largest tool values by a marker, until a reader would take the line. */
+function makeFit(pieces: string[], toolValues: number[]): string[] {
   const lengthAt = (index: number) => (pieces[index] as string).length;
-  let excess = pieces.reduce((sum, piece) => sum + piece.length, 0) - MAX_LENGTH;
-  for (const index of excess > 0 ? toolValues.sort((a, b) => lengthAt(b) - lengthAt(a)) : []) {
+  let excess = lengthOf(pieces) - MAX_LENGTH;
+  for (const index of toolValues.sort((a, b) => lengthAt(b) - lengthAt(a))) {
     if (excess <= 0 || lengthAt(index) <= TOO_LARGE.length) break;
     excess -= lengthAt(index) - TOO_LARGE.length;
     pieces[index] = TOO_LARGE;
   }
-  return pieces.join("");
+  return pieces;
+}
+
+function lengthOf(pieces: string[]): number {
+  return pieces.reduce((sum, { length }) => sum + length, 0);
+}
+
+function escapeLineBreaks(json: string): string {
+  return LINE_BREAKS.filter((character) => json.includes(character)).reduce(
+    (text, character) =>
+      text.replaceAll(character, `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`),
+    json,
+  );
 }
 
 /** Returns the fields that JSON would write; `undefined` unless it is a plain object or array that can be read. */

@@ -7,11 +7,9 @@ export const MAX_DEPTH = 120;
 export const TOO_LARGE = '"[Too large]"';
 /** Objects that all point at each other have factorially many paths, and each would be written out. */
 const MAX_REPEATS = 1_000_000;
-/** Valid in JSON strings, but line breaks to some readers. */
-const LINE_BREAKS = /[\u0085\u2028\u2029]/g;
 
 /**
- * Returns the JSON of any value, on one line, without throwing. What JSON cannot hold is converted, or named by a
+ * Returns the JSON of any value without throwing. What JSON cannot hold is converted, or named by a
  * marker. Only `undefined` gives `undefined`.
  *
  * @param depth how many objects and arrays are around the value.
@@ -19,11 +17,7 @@ const LINE_BREAKS = /[\u0085\u2028\u2029]/g;
 export function encodeValue(value: unknown, depth: number): string | undefined {
   try {
     // toPlain copies the value, which most values do not need.
-    const json: string | undefined = JSON.stringify(isPlain(value, depth) ? value : toPlain(value, depth));
-    return json?.replace(
-      LINE_BREAKS,
-      (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
-    );
+    return JSON.stringify(isPlain(value, depth) ? value : toPlain(value, depth));
   } catch (error) {
     // The first is a string past the engine's limit; the second, a getter that threw only when read again.
     return error instanceof RangeError ? TOO_LARGE : '"[Unreadable]"';
@@ -47,8 +41,9 @@ function isPlain(root: unknown, rootDepth: number): boolean {
     if (!isContainer(value)) return value === null || value.constructor === Date;
     // A cycle ends here, too.
     if (depth >= MAX_DEPTH || ++objects > MAX_REPEATS) return false;
-    if (Array.isArray(value)) return value.every((element) => check(element, depth + 1));
-    for (const key in value) if (!check(value[key], depth + 1)) return false;
+    if (Array.isArray(value)) {
+      for (const element of value) if (!check(element, depth + 1)) return false;
+    } else for (const key in value) if (!check(value[key], depth + 1)) return false;
     return true;
   };
   try {

@@ -12,7 +12,7 @@ export interface NdjsonOptions {
   map?: (record: RunOutputRecord, event: RunOutputEvent | RunErrorEvent) => object | undefined;
 }
 
-/** Returns an event's JSON, or `undefined` to drop it. It throws only what the user's `map` causes. */
+/** Returns an event's line, or `undefined` to drop it. It throws only what the user's `map` causes. */
 export type Encoder<TEvent> = (event: TEvent) => string | undefined;
 
 /** Checks the options, and returns the encoder of the wire format for one destination. */

@@ -1,5 +1,5 @@
 import { BATCH_LENGTH, type LineSource, type Lines } from "../protocol/lines.js";
-import { EventQueue } from "../run/event-queue.js";
+import { Queue } from "../run/queue.js";
 
 /** The queues with lines that their readers have not been told of. One `setImmediate` serves them all. */
 let untold: LineQueue[] = [];
@@ -13,9 +13,10 @@ export class LineQueue implements LineSource {
   /** The reader has left. */
   closed = false;
   readonly #limit: number;
-  readonly #batches = new EventQueue<Lines>();
-  #latest: string[] = [];
-  #latestLength = 0;
+  /** Full batches, as bytes: text that has grown by `+=` takes several times its size. */
+  #backlog = new Queue<{ bytes: Buffer; count: number }>();
+  #latest = "";
+  #latestCount = 0;
   #isScheduled = false;
 
   /** @param limit the reader is told at once when this many lines are unread, so that a burst is not held against it. */
@@ -23,15 +24,17 @@ export class LineQueue implements LineSource {
     this.#limit = limit;
   }
 
-  /** Adds a record's JSON. */
-  push(json: string): void {
-    this.#latest.push(json);
-    this.#latestLength += json.length;
+  /** Adds one line. */
+  push(line: string): void {
+    this.#latest += line;
+    this.#latestCount++;
     this.unread++;
-    const isFull = this.#latestLength >= BATCH_LENGTH;
-    if (isFull) this.#batches.push(this.#takeLatest());
-    if (isFull || this.unread >= this.#limit) this.onReadable();
-    else if (!this.#isScheduled) {
+    if (this.#latest.length >= BATCH_LENGTH || this.unread >= this.#limit) {
+      this.onReadable();
+      if (this.#latest.length < BATCH_LENGTH) return;
+      const { text, count } = this.#takeLatest();
+      this.#backlog.push({ bytes: Buffer.from(text), count });
+    } else if (!this.#isScheduled) {
       this.#isScheduled = true;
       if (untold.push(this) === 1) setImmediate(LineQueue.#tellReaders);
     }
@@ -45,7 +48,8 @@ export class LineQueue implements LineSource {
 
   read(): Lines | undefined {
     if (this.unread === 0) return undefined;
-    const lines = this.#batches.size > 0 ? (this.#batches.shift() as Lines) : this.#takeLatest();
+    const full = this.unread > this.#latestCount ? this.#backlog.shift() : undefined;
+    const lines = full ? { text: full.bytes.toString(), count: full.count } : this.#takeLatest();
     this.unread -= lines.count;
     return lines;
   }
@@ -53,16 +57,16 @@ export class LineQueue implements LineSource {
   close(): void {
     this.closed = true;
     this.onReadable = () => {};
-    this.#batches.clear();
-    this.#latest = [];
+    this.#backlog = new Queue();
+    this.#takeLatest();
     this.unread = 0;
   }
 
   #takeLatest(): Lines {
-    const latest = this.#latest;
-    this.#latest = [];
-    this.#latestLength = 0;
-    return { text: `${latest.length === 1 ? latest[0] : latest.join("\n")}\n`, count: latest.length };
+    const lines = { text: this.#latest, count: this.#latestCount };
+    this.#latest = "";
+    this.#latestCount = 0;
+    return lines;
   }
 
   static #tellReaders(): void {

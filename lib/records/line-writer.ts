@@ -1,5 +1,4 @@
-import { type Subscriber, subscribe } from "../run/subscribe.js";
-import type { WatchedRun } from "../run/watched-run.js";
+import { type Selection, Subscriber } from "../run/subscriber.js";
 import { codeOf } from "../sdk/error-codes.js";
 import { toError } from "../sdk/errors.js";
 import type { LiveEvent } from "../sdk/events.js";
@@ -9,7 +8,12 @@ import { LineQueue } from "./line-queue.js";
 import { maskedError } from "./to-record.js";
 
 /** How one destination's lines are made. */
-export interface LineOptions<TEvent> extends Pick<Subscriber, "limit"> {
+export interface LineOptions<TEvent> {
+  /** The most unread lines to hold. */
+  limit: number;
+  wants: Selection;
+  /** Restates a live event, where the destination's own differ from them. */
+  prepare?(event: LiveEvent, time?: number): TEvent;
   encode: Encoder<TEvent>;
   /** Hears what `encode` threw, which is to say the user's `map`. */
   onFault(error: Error): void;
@@ -21,41 +25,28 @@ export interface LineOptions<TEvent> extends Pick<Subscriber, "limit"> {
  * The one path from a run to the lines of a response, a store or a log. Each event is encoded as it happens.
  * Once `map` has thrown, nothing can be redacted, so only a masked error follows.
  */
-export class LineWriter<TEvent> {
+export class LineWriter<TEvent> extends Subscriber {
   readonly lines: LineQueue;
   readonly #options: LineOptions<TEvent>;
   #fault: Error | undefined;
 
   constructor(options: LineOptions<TEvent>) {
+    super(options.limit, options.wants);
     this.#options = options;
     this.lines = new LineQueue(options.limit);
-  }
-
-  /** Writes the run's live events that pass `wants`, each as `prepare` restates it. */
-  follow(
-    run: WatchedRun,
-    wants: Subscriber["wants"],
-    prepare: (event: LiveEvent, time?: number) => TEvent,
-  ): void {
-    subscribe(run, {
-      limit: this.#options.limit,
-      wants,
-      add: (event, time) => this.write(prepare(event, time)),
-      unread: () => this.lines.unread,
-    });
   }
 
   /** Writes one event. */
   write(event: TEvent): void {
     if (this.#fault || this.lines.closed) return;
-    let json: string | undefined;
+    let line: string | undefined;
     try {
-      json = this.#options.encode(event);
+      line = this.#options.encode(event);
     } catch (thrown) {
       this.#fault = toError(thrown);
       this.#options.onFault(this.#fault);
     }
-    if (json !== undefined) this.lines.push(json);
+    if (line !== undefined) this.lines.push(line);
   }
 
   /** Writes the last event, and ends the lines. */
@@ -65,5 +56,10 @@ export class LineWriter<TEvent> {
       this.lines.push(encodeRecord({ ...maskedError(codeOf(this.#fault)), ...this.#options.stamp?.(event) }));
     }
     this.lines.end();
+  }
+
+  protected add(event: LiveEvent, time?: number): number {
+    this.write(this.#options.prepare?.(event, time) ?? (event as TEvent));
+    return this.lines.unread;
   }
 }

@@ -1,4 +1,5 @@
 import { joinLines, type LineSource, type Lines, skipLines } from "../protocol/lines.js";
+import { encodeRecord } from "../records/encode-record.js";
 import { maskedError } from "../records/to-record.js";
 import type { Connections } from "./connections.js";
 import { PAGE_BYTES, READ } from "./scripts.js";
@@ -17,7 +18,7 @@ export type News = { lines: Lines; last: number; isEnd: boolean } | undefined;
 /** Starts to pass on a run's news, and returns the function that stops it. */
 export type Feed = (listener: (news: News) => void) => () => void;
 
-const LOST: Lines = { text: `${JSON.stringify(maskedError("run_lost"))}\n`, count: 1 };
+const LOST: Lines = { text: encodeRecord(maskedError("run_lost")), count: 1 };
 const RECHECK_MS = 100;
 
 /** Reads a message of the APPEND script. */

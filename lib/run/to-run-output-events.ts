@@ -8,10 +8,10 @@ import type {
   RunOutputOptions,
   StreamedRun,
 } from "../sdk/events.js";
-import { EventQueue } from "./event-queue.js";
 import { bufferLimit } from "./options.js";
 import { toLastEvent } from "./outcome.js";
-import { selectEvents, subscribe } from "./subscribe.js";
+import { Queue } from "./queue.js";
+import { Subscriber, selectEvents } from "./subscriber.js";
 import { WatchedRun } from "./watched-run.js";
 
 /**
@@ -29,6 +29,8 @@ export function toRunOutputEvents<TAgent extends AnyAgent, const TOptions extend
   return generateEvents(result, options ?? {}) as AsyncGenerator<RunOutputEvent<TAgent, TOptions>, void>;
 }
 
+type Event = RunOutputEvent | RunErrorEvent;
+
 /** How the generator ends for a stream. */
 interface StreamEndings {
   /** A failure is the last event, and not a throw. */
@@ -41,36 +43,51 @@ interface StreamEndings {
 export function generateEvents(
   result: StreamedRun,
   options: RunOutputOptions,
-  { emitErrors, failPendingRead }: StreamEndings = {},
-): AsyncGenerator<RunOutputEvent | RunErrorEvent, void> {
-  const limit = cancelIfRefused(result, () => bufferLimit(options));
+  endings: StreamEndings = {},
+): AsyncGenerator<Event, void> {
+  const inbox = cancelIfRefused(result, () => new Inbox(bufferLimit(options), selectEvents(options)));
+  // A loop does not wait for tools.
   const run = WatchedRun.of(result, 0);
-  const queue = new EventQueue<RunOutputEvent | RunErrorEvent | { type: "left" }>();
-  subscribe(run, {
-    limit,
-    wants: selectEvents(options),
-    add: (event) => queue.push(event),
-    unread: () => queue.size,
+  run.listen(inbox);
+  void run.ended.then((ending) => inbox.add(toLastEvent(ending)));
+  return onLeave(inbox.read(endings), () => {
+    inbox.leave();
+    run.abort("disconnected", "its consumer left");
   });
-  void run.ended.then((ending) => queue.push(toLastEvent(ending)));
+}
 
-  async function* events(): AsyncGenerator<RunOutputEvent | RunErrorEvent, void> {
-    for (;;) {
-      const event = queue.shift();
-      if (!event) await queue.pushed();
-      else if (event.type === "left") break;
-      else if (event.type === "error" && !emitErrors) throw event.error;
-      else {
-        yield event;
-        if (event.type === "completed" || event.type === "error") return;
+/** The events that a generator has yet to yield. */
+class Inbox extends Subscriber {
+  #queue = new Queue<Event>();
+  #hasLeft = false;
+  #wake: (() => void) | undefined;
+
+  add(event: Event): number {
+    if (!this.#hasLeft) this.#queue.push(event);
+    this.#wake?.();
+    this.#wake = undefined;
+    return this.#queue.size;
+  }
+
+  leave(): void {
+    this.#hasLeft = true;
+    this.#queue = new Queue();
+    this.#wake?.();
+  }
+
+  async *read({ emitErrors, failPendingRead }: StreamEndings): AsyncGenerator<Event, void> {
+    while (!this.#hasLeft) {
+      const event = this.#queue.shift();
+      if (!event) {
+        await new Promise<void>((resolve) => {
+          this.#wake = resolve;
+        });
+        continue;
       }
+      if (event.type === "error" && !emitErrors) throw event.error;
+      yield event;
+      if (event.type === "completed" || event.type === "error") return;
     }
     if (failPendingRead) throw abortError("The stream was destroyed before the run's last event.");
   }
-
-  return onLeave(events(), () => {
-    queue.clear();
-    queue.push({ type: "left" });
-    run.abort("disconnected", "its consumer left");
-  });
 }

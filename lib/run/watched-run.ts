@@ -3,8 +3,11 @@ import type { LiveEvent, StreamedRun } from "../sdk/events.js";
 import { type RunSummary, SdkRun } from "../sdk/sdk-run.js";
 import type { Ending, Stop } from "./outcome.js";
 
-/** Takes a live event. `time` is given only for one that is replayed. */
-export type Listener = (event: LiveEvent, time?: number) => void;
+/** Takes a run's live events. */
+export interface Listener {
+  /** @param time is given only for an event that is replayed. */
+  onEvent(event: LiveEvent, run: WatchedRun, time?: number): void;
+}
 
 const DEFAULT_GRACE_MS = 10_000;
 
@@ -44,7 +47,7 @@ export class WatchedRun {
     this.#result = result;
     this.#sdk = new SdkRun(result, (event) => {
       this.#replay?.push([event, Date.now()]);
-      for (const listener of this.#listeners) listener(event);
+      for (const listener of this.#listeners) listener.onEvent(event, this);
     });
     this.ended = this.#watch();
   }
@@ -59,7 +62,7 @@ export class WatchedRun {
 
   /** Adds a listener. It misses nothing if it is added before the next `await`, or under `keepEvents`. */
   listen(listener: Listener): void {
-    for (const [event, time] of this.#replay ?? []) listener(event, time);
+    for (const [event, time] of this.#replay ?? []) listener.onEvent(event, this, time);
     this.#listeners.push(listener);
   }
 
@@ -82,22 +85,22 @@ export class WatchedRun {
     };
   }
 
-  /** Stops the run now. Returns false, and does nothing, if its ending is already decided. */
-  stop(stop: Stop): boolean {
-    if (this.#ending) return false;
+  /** Stops the run now, as a failure. Returns false, and does nothing, if its ending is already decided. */
+  fail(error: Error): boolean {
+    return !this.#ending && this.#stop({ status: "failed", error });
+  }
+
+  /** Likewise, on an `AbortError` that says "The run was cancelled because …". */
+  abort(status: "disconnected" | "cancelled", because: string): boolean {
+    return (
+      !this.#ending && this.#stop({ status, error: abortError(`The run was cancelled because ${because}.`) })
+    );
+  }
+
+  #stop(stop: Stop): true {
     this.#ending = stop;
     this.#sdk.cancel();
     return true;
-  }
-
-  /** Stops the run as a failure. */
-  fail(error: Error): boolean {
-    return this.stop({ status: "failed", error });
-  }
-
-  /** Stops the run on an `AbortError`, and gives the reason as "The run was cancelled because …". */
-  abort(status: "disconnected" | "cancelled", because: string): boolean {
-    return this.stop({ status, error: abortError(`The run was cancelled because ${because}.`) });
   }
 
   async #watch(): Promise<Ending> {

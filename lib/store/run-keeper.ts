@@ -1,4 +1,5 @@
 import type { Delivery } from "../delivery/delivery.js";
+import { encodeRecord } from "../records/encode-record.js";
 import { maskedError } from "../records/to-record.js";
 import { toError } from "../sdk/errors.js";
 import type { Owner, RunWriter } from "./storage.js";
@@ -35,7 +36,7 @@ export class RunKeeper implements Owner {
     if (isWhole) return;
     const outcome = await this.#delivery.outcome();
     const record = maskedError(outcome.status === "failed" ? outcome.code : "run_failed");
-    writer.abandon({ text: `${JSON.stringify(record)}\n`, count: 1 });
+    writer.abandon({ text: encodeRecord(record), count: 1 });
   }
 
   #append(writer: RunWriter): void {

@@ -49,10 +49,10 @@ class NdjsonTransform extends Transform {
         "The NDJSON transform takes event objects, not text or bytes. Feed it toRunOutputReadable(result).",
       );
     }
-    const json = this.#encode(event);
-    if (json === undefined) return;
+    const line = this.#encode(event);
+    if (line === undefined) return;
     if (!this.#lines) process.nextTick(this.#release);
-    this.#lines += `${json}\n`;
+    this.#lines += line;
   }
 
   readonly #release = (): void => {

@@ -53,7 +53,7 @@ export function readChatChunk({ choices }: ChatChunk, response: ModelResponse): 
     for (const citation of delta.annotations.map(readAnnotation)) {
       // Some servers repeat every citation so far in each chunk.
       if (!citation || response.cited.has(JSON.stringify(citation))) continue;
-      if (delta.content) response.waitingCitations.push(citation);
+      if (delta.content) response.waitingCitations = [...(response.waitingCitations ?? []), citation];
       else response.cite(citation);
     }
   }

@@ -37,6 +37,7 @@ export class ModelStream {
   #last: LastResponse = { ending: "stop", hasText: false, hasCalls: false };
   #response: ModelResponse;
   #streamed: StreamedMessage[] = [];
+  #messageKey: unknown;
   /** Where in `text` the current response begins. */
   #start = 0;
   #hadParts = false;
@@ -64,7 +65,7 @@ export class ModelStream {
         this.#hadParts = true;
         readContentParts(event.delta, (text) => this.#addText(text, index, id), this.#response);
       }
-      if (this.#response.waitingCitations.length > 0) this.#citeWaiting();
+      if (this.#response.waitingCitations) this.#citeWaiting();
     } else if (event.type === "model") {
       this.#addRaw(event.event ?? {});
     } else if (event.type === "response_done") {
@@ -88,9 +89,9 @@ export class ModelStream {
 
   #addText(delta: string, index?: unknown, id?: string): void {
     if (!delta) return;
-    const current = this.#streamed.at(-1);
     // Some gateways give every delta a new item id; the output index holds still.
-    if (this.#response.opensMessage || (index ?? id) !== (current?.index ?? current?.id)) {
+    if (this.#response.opensMessage || (index ?? id) !== this.#messageKey) {
+      this.#messageKey = index ?? id;
       this.#response.opensMessage = false;
       this.#streamed.push({ index, id });
       this.messageCount++;
@@ -108,7 +109,8 @@ export class ModelStream {
   }
 
   #citeWaiting(): void {
-    for (const citation of this.#response.waitingCitations.splice(0)) this.#response.cite(citation);
+    for (const citation of this.#response.waitingCitations ?? []) this.#response.cite(citation);
+    this.#response.waitingCitations = undefined;
   }
 
   #endResponse(output: { type?: string }[]): void {

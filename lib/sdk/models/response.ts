@@ -19,7 +19,7 @@ export class ModelResponse {
   /** The calls named so far, by whatever the provider's later events know them by. */
   readonly calls = new Map<unknown, ToolCallName>();
   /** Citations that came in one chunk with their text, and wait for it. */
-  readonly waitingCitations: Citation[] = [];
+  waitingCitations: Citation[] | undefined;
   /** The JSON of each citation so far. */
   readonly cited = new Set<string>();
   readonly #emit: Emit;
