@@ -9,9 +9,9 @@ import {
   toRunOutputEvents,
   toRunOutputReadable,
 } from "run-output-stream";
-import { ALL, drain, parseLines, sink } from "./support/observe.js";
+import { ALL, drain, logged, ofType, parseLines, sink } from "./support/observe.js";
 import { check } from "./support/property.js";
-import { call, makeAgent, makeTool, nextTurn, stream } from "./support/script.js";
+import { call, makeAgent, makeTool, nextTurn, start, stream } from "./support/script.js";
 
 const turn = fc.record({
   deltas: fc.array(fc.string({ unit: "binary", minLength: 1, maxLength: 4 }), { maxLength: 5 }),
@@ -165,4 +165,56 @@ describe("a random run with a random fault", () => {
         if (name !== "a plain pipeline") expect(events).to.have.length(struck.due);
       }));
   }
+});
+
+/** A tool takes some turns of the event loop, and then does what its fate says. A deaf one ignores its signal. */
+const toolPlans = fc.array(
+  fc.array(
+    fc.record({
+      turns: fc.nat(4),
+      fate: fc.constantFrom("returns", "returns", "returns", "throws", "ends the run", "aborts"),
+      deaf: fc.boolean(),
+    }),
+    { minLength: 1, maxLength: 5 },
+  ),
+  { minLength: 1, maxLength: 3 },
+);
+
+describe("parallel tools with random faults", () => {
+  it("each have one output in the log if they returned, and none that is ok if they did not", () =>
+    check(toolPlans, async (plan) => {
+      const [controller, returned, discarded] = [new AbortController(), [], []];
+      let hasThrownFatally = false;
+      const work = async ({ id, turns, fate, deaf }, _context, { signal }) => {
+        for (let turn = 0; turn <= turns; turn++) await nextTurn();
+        if (!deaf) signal.throwIfAborted();
+        if (fate === "aborts") controller.abort();
+        hasThrownFatally ||= fate === "ends the run";
+        if (fate === "throws" || fate === "ends the run") throw new Error("SECRET");
+        // The SDK throws away what a tool returns after a sibling's fatal error, and tells nobody.
+        (hasThrownFatally ? discarded : returned).push(id);
+        return `done ${id}`;
+      };
+      const tools = [makeTool("work", work), makeTool("fatal", work, { errorFunction: null })];
+      const scripts = plan.map((calls, turn) =>
+        calls.map((args, n) =>
+          call(args.fate === "ends the run" ? "fatal" : "work", `c${turn}.${n}`, {
+            ...args,
+            id: `c${turn}.${n}`,
+          }),
+        ),
+      );
+      const { records, last } = await logged(
+        start([...scripts, ["end"]], { tools }, { signal: controller.signal }),
+      );
+
+      const outputs = ofType(records, "tool_output").map(({ item, ...rest }) => ({ ...item, ...rest }));
+      for (const list of [outputs, last.toolCalls]) {
+        const ok = list.filter(({ status, callId }) => status === "ok" && !discarded.includes(callId));
+        expect(ok.map(({ output }) => output)).to.have.members(returned.map((id) => `done ${id}`));
+        expect(JSON.stringify(list)).not.to.include("SECRET");
+      }
+      expect(new Set(outputs.map(({ callId }) => callId)).size).to.equal(outputs.length);
+      expect(last.type).to.equal(hasThrownFatally || controller.signal.aborted ? "error" : "completed");
+    }));
 });

@@ -4,7 +4,8 @@ import { text } from "node:stream/consumers";
 import { applyPatchTool, hostedMcpTool, shellTool, toolNamespace } from "@openai/agents";
 import { expect } from "chai";
 import { createNdjsonTransform, toRunOutputReadable } from "run-output-stream";
-import { ALL, ofType, parseLines, textOf } from "./support/observe.js";
+import { reduceRun } from "run-output-stream/client";
+import { EVERYTHING, ofType, parseLines, textOf } from "./support/observe.js";
 import { chunk, response, startProvider } from "./support/provider.js";
 import { makeTool, start } from "./support/script.js";
 
@@ -26,7 +27,7 @@ describe("recorded provider streams", () => {
       const expected = api === "chat" ? readChat(events) : readResponses(events);
       const provider = await startProvider(expected.answers);
       const result = await start([], { model: provider[api], tools: expected.tools });
-      const options = { ...ALL, emitReasoning: true, emitMessageStarts: true, emitErrors: true };
+      const options = { ...EVERYTHING, emitErrors: true };
       const lines = toRunOutputReadable(result, options).pipe(createNdjsonTransform({ detail: "full" }));
       const records = parseLines(await text(lines));
       const last = records.at(-1);
@@ -44,9 +45,41 @@ describe("recorded provider streams", () => {
       const ids = (type) => ofType(records, type).map(({ item }) => item.callId);
       expect(ids("tool_call")).to.deep.equal(expected.calls.map(({ callId }) => callId));
       expect(ids("tool_output")).to.have.members(ids("tool_call"));
+      expectProgress(records, expected);
+
+      const view = records.reduce(reduceRun, undefined);
+      const joined = (key) => ofType(view.parts, "text").flatMap((part) => part[key]);
+      expect([joined("text").join(""), joined("citations")]).to.deep.equal([
+        expected.text,
+        expected.citations,
+      ]);
+      const done = ofType(view.parts, "tool").filter(({ state }) => state !== "awaiting_approval");
+      expect(done.map(({ callId, state }) => [callId, state])).to.deep.equal(
+        expected.calls.map(({ callId }) => [callId, "ok"]),
+      );
     });
   }
 });
+
+/** Each call goes through the three stages once, under its own name, with the recording's pieces of arguments. */
+function expectProgress(records, { calls, pieces }) {
+  const progress = ofType(records, "tool_progress");
+  expect(progress.flatMap(({ delta }) => delta ?? [])).to.deep.equal(pieces);
+  const stages = progress.filter(({ delta }) => !delta);
+  expect(stages).to.have.length(3 * calls.length);
+  for (const { item } of ofType(records, "tool_output")) {
+    expect(stages.filter((record) => record.item.callId === item.callId)).to.deep.equal(
+      ["preparing", "running", "finished"].map((stage) => ({ type: "tool_progress", item, stage })),
+    );
+  }
+}
+
+function toCitation({ url, title, file_id, filename, container_id, start_index, end_index }) {
+  const source = url
+    ? { kind: "url", url, title }
+    : { kind: "file", fileId: file_id, filename, containerId: container_id };
+  return JSON.parse(JSON.stringify({ ...source, start: start_index, end: end_index }));
+}
 
 /** A file that ends in the middle of a program goes on in the next one. */
 function loadRecordings() {
@@ -86,6 +119,10 @@ function readChat(events) {
     text: said.join(""),
     reasoning: joined((delta) => delta.reasoning ?? delta.reasoning_content),
     messages: said.length,
+    citations: choices
+      .flatMap(({ delta }) => delta.annotations ?? [])
+      .map(({ url_citation }) => toCitation(url_citation)),
+    pieces: parts.flatMap((part) => part.function.arguments || []),
     calls,
     ending: { finishReason, finalOutput: said.at(-1) },
   };
@@ -111,6 +148,10 @@ function readResponses(events) {
     text: textOf(all, "response.output_text.delta"),
     reasoning: all.map(({ type, delta }) => (/reasoning.*\.delta$/.test(type) ? delta : "")).join(""),
     messages: answers.reduce((sum, answer) => sum + messagesIn(answer).size, 0),
+    citations: ofType(all, "response.output_text.annotation.added").map(({ annotation }) =>
+      toCitation(annotation),
+    ),
+    pieces: all.flatMap(({ type, delta }) => (/_call_\w+\.delta$/.test(type) && delta) || []),
     failed: all.some(({ type }) => type === "response.failed"),
     calls: output
       .filter(({ type }) => type.endsWith("_call") || type === "program")

@@ -1,6 +1,6 @@
 // The only file that reads the SDK's underscored members. `state.toJSON()` has some of these facts, but it
 // validates and copies the whole conversation, turns outputs into text, and loses the identity of a call.
-import type { RunItem } from "@openai/agents";
+import type { FunctionCallItem, RunItem, RunToolApprovalItem } from "@openai/agents";
 import type { StreamedRun } from "./events.js";
 
 const TESTED_VERSIONS = "0.19 and 0.20";
@@ -10,6 +10,7 @@ const STATE_FIELDS = [
   "_finalOutputSource",
   "_lastProcessedResponse",
   "_completedToolInvocationEvidence",
+  "_pendingAgentToolRuns",
   "_trace",
 ];
 
@@ -60,11 +61,43 @@ export function latestToolCalls({ state }: StreamedRun): object[] {
   );
 }
 
+/** A call that a sub-agent left open at a pause, with those that its own sub-agent left open. */
+export interface PausedCall {
+  toolCall: FunctionCallItem;
+  inside: PausedCall[];
+}
+
+/** Returns the calls that are open inside the sub-agent of this call, which the SDK keeps as a serialised state. */
+export function pausedInside({ state }: StreamedRun, callId: string): PausedCall[] {
+  return openCallsIn([...state._pendingAgentToolRuns], callId);
+}
+
+function openCallsIn(states: [key: string, json: string][], callId: string): PausedCall[] {
+  const json = states.find(([key]) => key.endsWith(`:${callId}`))?.[1];
+  const { lastProcessedResponse, pendingAgentToolRuns = {} } = JSON.parse(json ?? "{}");
+  return (lastProcessedResponse?.functions ?? []).map(({ toolCall }: PausedCall) => ({
+    toolCall,
+    inside: openCallsIn(Object.entries(pendingAgentToolRuns), toolCall.callId),
+  }));
+}
+
 /** Returns the items of every finished call. The SDK keeps them to refuse a replay, even after an input filter. */
 export function finishedCallItems({ state }: StreamedRun): RunItem[] {
   const evidence = state._completedToolInvocationEvidence;
   if (!evidence) throw missing("_completedToolInvocationEvidence");
   return [...evidence.values()].flatMap((byCallId) => [...byCallId.values()].flatMap(({ items }) => items));
+}
+
+/** Tells whether a call has been approved. One in a namespace is filed under a key that the typings leave out. */
+export function isApproved(
+  { runContext }: StreamedRun,
+  request: RunToolApprovalItem,
+  callId: string,
+): boolean {
+  const { functionToolStateKey: toolName = request.name ?? "" } = request as {
+    functionToolStateKey?: string;
+  };
+  return runContext.isToolApproved({ toolName, callId }) === true;
 }
 
 /** Returns the id of the run's trace, if tracing is on. */

@@ -1,6 +1,7 @@
 import type { RunItem, RunStreamEvent } from "@openai/agents";
 import type { AnyAgent, Emit } from "./events.js";
 import { ModelStream } from "./models/model-stream.js";
+import type { PausedCall } from "./private-members.js";
 import type { SpendMeter } from "./spend-meter.js";
 import type { SubAgent } from "./tools/open-call.js";
 import { ToolTracker } from "./tools/tool-tracker.js";
@@ -17,11 +18,10 @@ export class RunTranslator implements SubAgent {
   readonly tools: ToolTracker;
   readonly #emit: Emit;
   readonly #meter: SpendMeter;
-  #agent: AnyAgent;
+  #agent: AnyAgent | undefined;
 
   /** @param stored the items that the run had before it was adapted. */
-  constructor(agent: AnyAgent, emit: Emit, scope: RunScope, stored: RunItem[] = []) {
-    this.#agent = agent;
+  constructor(emit: Emit, scope: RunScope, stored: RunItem[] = []) {
     this.#emit = emit;
     this.#meter = scope.meter;
     this.tools = new ToolTracker(
@@ -31,12 +31,22 @@ export class RunTranslator implements SubAgent {
         onAgentTool() {
           scope.meter.hasSubAgents = true;
         },
-        openSubAgent: (subAgent, emitInside) => new RunTranslator(subAgent, emitInside, scope),
+        openSubAgent: (emitInside) => new RunTranslator(emitInside, scope),
       },
       stored,
     );
-    this.tools.follow(agent);
     this.model = new ModelStream(emit, (...progress) => this.tools.fromModel(this.#agent, ...progress));
+  }
+
+  /** Names the agent that the run begins with. Later calls do nothing. */
+  begin(agent: AnyAgent): void {
+    this.#agent ??= agent;
+    this.tools.follow(this.#agent);
+  }
+
+  /** Gets ready for the calls that a sub-agent left open at a pause. */
+  expect(calls: PausedCall[]): void {
+    this.tools.expect(calls);
   }
 
   /** Takes the next event of the SDK's stream. */

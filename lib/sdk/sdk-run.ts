@@ -50,7 +50,8 @@ export class SdkRun {
     keepQueueOnError(result);
     const stored = new StoredItems(result);
     const scope = { meter: this.#meter, isCancelled: () => result.cancelled };
-    const translator = new RunTranslator(result.state.currentAgent, this.#emit, scope, stored.atStart);
+    const translator = new RunTranslator(this.#emit, scope, stored.atStart);
+    translator.begin(result.state.currentAgent);
     const { model, tools } = translator;
     this.#watch = { stored, translator };
     await undefined;

@@ -3,7 +3,13 @@ import type { AgentInputItem, RunItem } from "@openai/agents";
 import { codeOf } from "./error-codes.js";
 import type { StreamedRun } from "./events.js";
 import { isAssistantMessage, textOf } from "./models/messages.js";
-import { finishedCallItems, latestItems, latestToolCalls } from "./private-members.js";
+import {
+  finishedCallItems,
+  isApproved,
+  latestItems,
+  latestToolCalls,
+  pausedInside,
+} from "./private-members.js";
 import type { RunTranslator } from "./run-translator.js";
 import type { SpendMeter } from "./spend-meter.js";
 import { identify, readCall, readResult } from "./tools/tool-items.js";
@@ -41,7 +47,9 @@ export class StoredItems {
   /** Hands the calls that were left open at a pause to the tracker. */
   resumeCalls(tools: ToolTracker): void {
     if (!this.#isResumed) return;
-    const { interruptions, runContext, cancelled } = this.#result;
+    const { interruptions, cancelled } = this.#result;
+    // The agent that asked may be a sub-agent, whose stream says nothing until the approved tool is done.
+    for (const { agent } of interruptions) tools.follow(agent);
     const open = new Map<unknown, RunItem>();
     for (const item of this.atStart) {
       const raw = item.rawItem as AgentInputItem;
@@ -54,8 +62,8 @@ export class StoredItems {
       if (!item) continue;
       // A call that asked nothing itself is a sub-agent's, which goes on whatever was decided inside it.
       const request = interruptions.find((asked) => (asked.rawItem as { callId?: string }).callId === callId);
-      const goesOn = !request || runContext.isToolApproved({ toolName: request.name ?? "", callId }) === true;
-      tools.resume(item, toolCall, goesOn && !cancelled);
+      const goesOn = !request || isApproved(this.#result, request, callId);
+      tools.resume(item, toolCall, goesOn && !cancelled, pausedInside(this.#result, callId));
     }
   }
 

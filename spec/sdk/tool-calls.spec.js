@@ -42,14 +42,6 @@ describe("a run's tool calls", () => {
     expect(events.at(-1).toolCalls[0]).to.include({ arguments: '{"n":', hasOutput: true });
   });
 
-  it("reports a tool that throws as an ordinary output", async () => {
-    const events = await eventsOf(
-      start([[call("bad", "c1")], ["ok"]], { tools: [makeTool("bad", fail(new Error("no")))] }),
-    );
-    expect(events.at(-1).toolCalls[0]).to.include({ hasOutput: true, output: events[1].output });
-    expect(events[1].output).to.be.a("string");
-  });
-
   for (const keeper of ["the input", "a Session"]) {
     it(`leaves out the calls of earlier turns in ${keeper}`, async () => {
       const scripts = [[call("echo", "c1", { n: 1 })], ["one"], [call("echo", "c1", { n: 2 })], ["two"]];

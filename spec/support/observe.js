@@ -1,8 +1,19 @@
 import { Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { expect } from "chai";
+import { openRunLog, toNdjsonResponse } from "run-output-stream";
 
 export const ALL = { emitAgentUpdates: true, emitToolCalls: true, emitToolOutputs: true };
+
+export const EVERYTHING = {
+  ...ALL,
+  emitReasoning: true,
+  emitMessageStarts: true,
+  emitCitations: true,
+  emitToolProgress: true,
+};
 
 /** Reads to the end, and returns the events with the error that followed them, if any. */
 export async function drain(iterable, afterEach) {
@@ -73,4 +84,32 @@ export async function expectStopped({ held, paid, agent }, result) {
   await result.completed;
   expect(agent.model.requests).to.have.length(1);
   expect(paid.runs).to.equal(0);
+}
+
+/** Returns the records that a client is sent. */
+export const sent = async (result, options) =>
+  parseLines(await toNdjsonResponse(await result, { onError() {}, ...options }).text());
+
+/** Returns a run's records in a log of its own, and its outcome. */
+export async function logged(result, options) {
+  const out = sink();
+  const outcome = await openRunLog(out, options).write(await result);
+  return { outcome, records: out.records(), last: out.records().at(-1), text: out.text() };
+}
+
+/** Waits until the targets of these WeakRefs have been collected. */
+export function untilCollected(refs) {
+  setFlagsFromString("--expose-gc");
+  const collectGarbage = runInNewContext("gc");
+  return until(() => {
+    collectGarbage();
+    return refs.every((ref) => !ref.deref());
+  });
+}
+
+/** Restates a tool event in a few words, with the calls that it is inside of. */
+export function brief({ type, item, stage, status, event, data, delta }) {
+  if (event) return `${item.name} > ${brief(event)}`;
+  const what = type === "tool_progress" ? stage : (status ?? type);
+  return [item?.name, what, delta ?? data].filter((word) => word !== undefined).join(" ");
 }

@@ -1,4 +1,5 @@
 import { Agent, run, tool } from "@openai/agents";
+import { reportSubAgent } from "run-output-stream";
 
 /**
  * A model that plays one script per request. In a script, a string is a text delta, a function is awaited
@@ -118,3 +119,18 @@ export function heldInTool() {
   });
   return { held, paid, agent };
 }
+
+/** An agent as a tool that reports its events. */
+export const subAgent = (toolName, scripts, config, options) =>
+  makeAgent(scripts, { name: toolName, ...config }).asTool({
+    toolName,
+    onStream: reportSubAgent,
+    ...options,
+  });
+
+export const ask = (name, callId) => call(name, callId, { input: "go" });
+
+/** More than the sockets between two ends can hold. */
+export const flood = Array(400).fill("x".repeat(50_000));
+
+export const tripwire = [{ name: "no", execute: async () => ({ tripwireTriggered: true }) }];

@@ -136,17 +136,18 @@ export class ModelStream {
 
   /** Some servers put a message, or its citations, only into the finished response. */
   #reportUnstreamed(messages: AssistantMessageItem[], output: object[]): void {
-    const streamed = [...this.#streamed];
-    const allStreamed = this.#hadParts || streamed.length >= messages.length;
-    const streamedText = allStreamed ? "" : this.#ownText();
+    const allStreamed = this.#hadParts || this.#streamed.length >= messages.length;
+    const known = this.#streamed.map(({ index, id }) =>
+      messages.find(
+        (message) => output[index as number] === message || (id !== undefined && id === message.id),
+      ),
+    );
+    // Where a model's deltas name no message, only their text can tell.
+    const unnamedText = !allStreamed && known.includes(undefined) ? this.#ownText() : "";
     const citedLive = this.#response.cited.size > 0;
     for (const message of messages) {
-      const [text, position] = [textOf(message), output.indexOf(message)];
-      const isIt = ({ index, id }: StreamedMessage) =>
-        index === position ||
-        (id !== undefined && id === message.id) ||
-        ((index ?? id) === undefined ? streamedText.includes(text) : streamedText === text);
-      if (!allStreamed && !streamed.some(isIt)) this.say(text);
+      const isStreamed = allStreamed || known.includes(message) || unnamedText.includes(textOf(message));
+      if (!isStreamed) this.say(textOf(message));
       if (citedLive) continue;
       for (const annotation of message.content.flatMap((part) => part.providerData?.annotations ?? [])) {
         this.#response.cite(readAnnotation(annotation));

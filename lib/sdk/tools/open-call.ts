@@ -1,12 +1,16 @@
 import type { RunItem, RunStreamEvent } from "@openai/agents";
 import type { ToolCallName, ToolStage } from "../../protocol/tool-calls.js";
 import type { AnyAgent, Emit, ToolProgressEvent } from "../events.js";
-import { listenToCall, type ToolSignal } from "./tool-signals.js";
+import type { PausedCall } from "../private-members.js";
+import { expectCall, listenToCall, type ToolSignal } from "./tool-signals.js";
 import { ABORTED } from "./tool-status.js";
 
 /** Translates the stream of the agent that a call runs. */
 export interface SubAgent {
   add(event: RunStreamEvent): void;
+  /** Names the agent that it begins with. */
+  begin(agent: AnyAgent): void;
+  expect(calls: PausedCall[]): void;
   close(): void;
 }
 
@@ -15,7 +19,7 @@ export interface CallHost {
   emit: Emit;
   isCancelled(): boolean;
   onAgentTool(): void;
-  openSubAgent(agent: AnyAgent, emit: Emit): SubAgent;
+  openSubAgent(emit: Emit): SubAgent;
 }
 
 const STAGES: ToolStage[] = ["preparing", "running", "finished"];
@@ -68,6 +72,17 @@ export class OpenCall {
     this.#stopListening = listenToCall(toolCall, (signal) => this.#onSignal(signal));
   }
 
+  /** Likewise for a call that a sub-agent made before a pause. */
+  expect({ toolCall, inside }: PausedCall): void {
+    this.#stopListening = expectCall(toolCall, (signal) => this.#onSignal(signal));
+    this.expectInside(inside);
+  }
+
+  /** Gets ready for the calls that this one's sub-agent left open at a pause. */
+  expectInside(calls: PausedCall[]): void {
+    if (calls.length > 0) this.#openSubAgent().expect(calls);
+  }
+
   /** Ends the call's reports. With an output to follow, a call that was running is now finished. */
   close(hasOutput: boolean): void {
     this.#closeSubAgent();
@@ -89,10 +104,8 @@ export class OpenCall {
         break;
       case "event":
         this.advance("running");
-        this.#subAgent ??= this.#host.openSubAgent(signal.agent, (event) =>
-          this.#report({ stage: "running", event }),
-        );
-        this.#subAgent.add(signal.event);
+        this.#openSubAgent().begin(signal.agent);
+        this.#openSubAgent().add(signal.event);
         break;
       case "end":
         this.#closeSubAgent();
@@ -101,6 +114,11 @@ export class OpenCall {
         this.end = signal;
         if (signal.text !== ABORTED && !this.#host.isCancelled()) this.advance("finished");
     }
+  }
+
+  #openSubAgent(): SubAgent {
+    this.#subAgent ??= this.#host.openSubAgent((event) => this.#report({ stage: "running", event }));
+    return this.#subAgent;
   }
 
   #closeSubAgent(): void {

@@ -7,6 +7,7 @@ import {
   type ToolStatus,
 } from "../../protocol/tool-calls.js";
 import type { AnyAgent, ToolCallEvent, ToolOutputEvent } from "../events.js";
+import type { PausedCall } from "../private-members.js";
 import { isHandoff } from "./handoffs.js";
 import { type Breakdown, lostOutputs } from "./lost-outputs.js";
 import { type CallHost, OpenCall } from "./open-call.js";
@@ -51,21 +52,27 @@ export class ToolTracker {
   }
 
   /** Takes what the raw events of `agent`'s model say of a call. */
-  fromModel(agent: AnyAgent, name: ToolCallName, stage: ToolStage, delta?: string): void {
+  fromModel(agent: AnyAgent | undefined, name: ToolCallName, stage: ToolStage, delta?: string): void {
     if (!this.#open.has(keyOf(name))) {
       // The stream of a run that is adapted late begins with an earlier agent's events.
-      const speakers = agent.tools.some((tool) => tool.name === name.name) ? [agent] : this.#agents.keys();
+      const speakers = agent?.tools.some((tool) => tool.name === name.name) ? [agent] : this.#agents.keys();
       if ([...speakers].some((speaker) => isHandoff(name.name, speaker))) return;
     }
     this.#openCall(name).fromModel(stage, delta);
   }
 
   /** Takes over a call that was made before a pause. Its tool may have started before `run` returned. */
-  resume(item: RunItem, toolCall: object, isRunning: boolean): void {
+  resume(item: RunItem, toolCall: object, isRunning: boolean, inside: PausedCall[]): void {
     const call = this.#openCall(readCall(item.rawItem as AgentInputItem) as ToolCallName);
     call.item = item;
     if (isRunning) call.advance("running");
+    call.expectInside(inside);
     call.listen(toolCall);
+  }
+
+  /** Likewise for a sub-agent's calls. */
+  expect(calls: PausedCall[]): void {
+    for (const paused of calls) this.#openCall(readCall(paused.toolCall) as ToolCallName).expect(paused);
   }
 
   /** Takes an item of the run, and emits its events. */
