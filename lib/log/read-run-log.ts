@@ -36,12 +36,17 @@ export function readRunLog(
 
   return (async function* () {
     let line = 0;
+    let hasRecord = false;
+    /** Some line does not even begin like a record, as a torn one does. */
+    let hasForeignLine = false;
     for await (const lines of splitAtLf(isPath ? createReadStream(source) : source)) {
       for (const bytes of lines) {
         line++;
         const record = parse(bytes);
         if (record === "blank") continue;
+        hasRecord ||= record !== "invalid";
         if (record === "invalid") {
+          hasForeignLine ||= !bytes.toString().trimStart().startsWith("{");
           onInvalidLine(invalidLine(line, "is not a whole record, and was skipped."), bytes.toString());
         } else if (record.type === "started" && (record.format ?? LOG_FORMAT) !== LOG_FORMAT) {
           const format = JSON.stringify(record.format);
@@ -51,6 +56,12 @@ export function readRunLog(
           );
         } else yield record;
       }
+    }
+    if (hasForeignLine && !hasRecord) {
+      throw new RunOutputError(
+        "invalid_line",
+        "This is not a run log in UTF-8. If it is gzip, decompress it first.",
+      );
     }
   })();
 }

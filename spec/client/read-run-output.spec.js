@@ -1,4 +1,4 @@
-import { createReadStream, writeFileSync } from "node:fs";
+import { createReadStream, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { PassThrough } from "node:stream";
 import { expect } from "chai";
@@ -137,6 +137,28 @@ describe("readRunOutput", () => {
       );
     });
 
+    for (const reason of [new Error("unmounted"), "unmounted"]) {
+      it(`keeps the ${typeof reason} that the caller aborted its fetch with`, async () => {
+        const controller = new AbortController();
+        const { response } = await connect({ signal: controller.signal });
+        expect((await drain(readRunOutput(response), () => controller.abort(reason))).error).to.equal(reason);
+      });
+    }
+
+    for (const when of ["before", "between", "during"]) {
+      it(`stops the run and throws the reason when its signal aborts ${when} reads`, async () => {
+        const [controller, reason] = [new AbortController(), new TypeError("unmounted")];
+        const { response, setup, result } = await connect();
+        const abort = () => controller.abort(reason);
+        if (when === "before") abort();
+        const records = readRunOutput(response, { signal: controller.signal });
+        expect(
+          (await drain(records, when === "during" ? () => void setImmediate(abort) : abort)).error,
+        ).to.equal(reason);
+        await expectStopped(setup, result);
+      });
+    }
+
     for (const reads of [0, 1, 2]) {
       it(`stops the run when left after ${reads} calls to next()`, async () => {
         const { response, setup, result } = await connect();
@@ -150,10 +172,26 @@ describe("readRunOutput", () => {
     }
   });
 
+  it("refuses a run log, also one that was rotated in mid-run, and names readRunLog", async () => {
+    const log = readFileSync(new URL("../log/format-1.ndjson", import.meta.url), "utf8");
+    for (const text of [log, log.slice(log.indexOf("\n") + 1)]) {
+      const { events, error } = await read(text);
+      expect([events, error.code]).to.deep.equal([[], "invalid_line"]);
+      expect(error.message).to.include("readRunLog");
+    }
+    const map = (record) => ({ ...record, runId: "r1", time: "now" });
+    expect(
+      (await drain(readRunOutput(toNdjsonResponse(await start([["a"]]), { map, emitMessageStarts: true }))))
+        .error,
+    ).to.equal(undefined);
+  });
+
   it("names the cause of a bad argument", () => {
     for (const source of [Promise.resolve(), "text", null]) {
       expect(() => readRunOutput(source)).to.throw(TypeError, "await");
     }
     expect(() => readRunOutput(chunks(), { maxLineLength: 0 })).to.throw(RangeError, "maxLineLength");
+    expect(() => readRunOutput(chunks(), { silenceMs: -1 })).to.throw(RangeError, "silenceMs");
+    expect(() => readRunOutput(chunks(), { resume: "/runs" })).to.throw(TypeError, "resume");
   });
 });

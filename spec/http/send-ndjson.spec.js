@@ -1,5 +1,4 @@
 import { createServer } from "node:http";
-import { text } from "node:stream/consumers";
 import { expect } from "chai";
 import { openRunLog, sendNdjson, toRunOutputEvents } from "run-output-stream";
 import {
@@ -18,6 +17,7 @@ import {
   call,
   deferred,
   fail,
+  flood,
   gate,
   heldInTool,
   makeTool,
@@ -25,31 +25,7 @@ import {
   start,
   stream,
 } from "../support/script.js";
-import { gather, request } from "../support/servers.js";
-
-/** Serves one run. The outcome is `sendNdjson`'s own promise. */
-async function send(begin, options, prepare) {
-  const [sent, errors, seen] = [deferred(), [], {}];
-  const server = createServer(async (_req, res) => {
-    prepare?.(res);
-    Object.assign(seen, { res, result: await begin() });
-    sent.resolve(sendNdjson(seen.result, res, { onError: (error) => errors.push(error), ...options }));
-  });
-  const { answer, leave } = request(await listen(server));
-  const { body, headers } = await answer;
-  return {
-    body,
-    headers,
-    leave,
-    errors,
-    ...seen,
-    outcome: sent.promise,
-    records: () => text(body).then(parseLines),
-  };
-}
-
-/** More than the sockets between the two ends can hold. */
-const flood = Array(400).fill("x".repeat(50_000));
+import { gather, request, send } from "../support/servers.js";
 
 describe("sendNdjson", () => {
   it("keeps a header that the user has set, and headers that have left", async () => {
@@ -86,6 +62,23 @@ describe("sendNdjson", () => {
     const pause = () => new Promise((resolve) => setTimeout(resolve, 20));
     const { records } = await send(() => start([[pause, "a"]]), { heartbeatMs: 0 });
     expect(typesOf(await records())).to.deep.equal(["text_delta", "completed"]);
+  });
+
+  it("gives onEnd the history, calls and text of a run that fails after a tool", async () => {
+    const scripts = [
+      ["Refunding.", call("refund", "c1")],
+      ["Do", fail(new Error("boom"))],
+    ];
+    const { outcome, body } = await send(() => start(scripts, { tools: [makeTool("refund")] }));
+    body.resume();
+    expect(await outcome).to.containSubset({
+      status: "failed",
+      code: "run_failed",
+      partialText: "Refunding.Do",
+      usage: { requests: 1 },
+      toolCalls: [{ name: "refund", status: "ok" }],
+      history: [{ type: "function_call_result", name: "refund" }],
+    });
   });
 
   it("ends on an error line when onEnd throws", async () => {

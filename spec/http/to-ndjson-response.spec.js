@@ -1,8 +1,8 @@
 import { getEventListeners } from "node:events";
 import { expect } from "chai";
-import { toNdjsonResponse } from "run-output-stream";
-import { expectStopped, parseLines, typesOf, until } from "../support/observe.js";
-import { deferred, heldInTool, nextTurn, start, stream } from "../support/script.js";
+import { openRunLog, toNdjsonResponse } from "run-output-stream";
+import { expectStopped, parseLines, sink, typesOf, until } from "../support/observe.js";
+import { deferred, fail, flood, heldInTool, nextTurn, start, stream } from "../support/script.js";
 
 describe("toNdjsonResponse", () => {
   it("returns a Response whose body is the run, and lets go of the request", async () => {
@@ -40,6 +40,48 @@ describe("toNdjsonResponse", () => {
     const ended = deferred();
     toNdjsonResponse(await start([["a"]]), { onEnd: ended.resolve });
     expect((await ended.promise).status).to.equal("completed");
+  });
+
+  it("gives waitUntil a promise that lasts until the log and onEnd are done, after the client has left", async () => {
+    const [out, setup, promises, saved] = [sink(), heldInTool(), [], []];
+    const response = toNdjsonResponse(await stream(setup.agent), {
+      log: openRunLog(out),
+      continueOnDisconnect: true,
+      onEnd: ({ status }) => nextTurn().then(() => saved.push(status)),
+      waitUntil: (promise) => promises.push(promise),
+    });
+    await response.body.cancel();
+    setup.held.open();
+    await Promise.all(promises);
+    expect([saved, out.records().at(-1).type]).to.deep.equal([["completed"], "completed"]);
+  });
+
+  it("cancels the run and settles waitUntil's promise when it refuses an option", async () => {
+    const promises = [];
+    const waitUntil = (promise) => promises.push(promise);
+    for (const options of [
+      { waitUntil: fail(new TypeError("no request")) },
+      { request: { signal: 1 } },
+      { waitUntil, map: 1 },
+    ]) {
+      const result = await stream(heldInTool().agent);
+      expect(() => toNdjsonResponse(result, options)).to.throw(TypeError);
+      expect(result.cancelled).to.equal(true);
+    }
+    expect(await Promise.all(promises)).to.have.length(1);
+  });
+
+  it("reads no further ahead than its body is read", async () => {
+    const script = flood.flatMap((delta) => [delta, nextTurn]);
+    const ended = deferred();
+    const reader = toNdjsonResponse(await start([script]), {
+      maxBufferedEvents: 10,
+      onEnd: ended.resolve,
+      onError() {},
+    }).body.getReader();
+    await reader.read();
+    expect(await ended.promise).to.include({ code: "consumer_too_slow" });
+    await reader.cancel();
   });
 
   it("throws at the call for a result that is not streamed", () => {

@@ -4,15 +4,21 @@ import {
   appendFileSync,
   copyFileSync,
   existsSync,
+  mkdirSync,
   readdirSync,
   readFileSync,
   realpathSync,
+  renameSync,
+  rmSync,
   statSync,
+  symlinkSync,
 } from "node:fs";
+import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { expect } from "chai";
 import { openRunLog } from "run-output-stream";
-import { ofType, parseLines, typesOf, until } from "../support/observe.js";
+import { ofType, parseLines, rejection, typesOf, until } from "../support/observe.js";
 import { node } from "../support/process.js";
 import { defer, root, tempPath } from "../support/resources.js";
 import { start } from "../support/script.js";
@@ -24,6 +30,8 @@ async function appendRun(path) {
   await log.write(await start([["a"]]));
   await log.close();
 }
+
+const runIdsIn = (path) => ofType(parseLines(readFileSync(path)), "completed").map(({ runId }) => runId);
 
 describe("a run log on a path", () => {
   it("is created with mode 0600", async () => {
@@ -76,6 +84,70 @@ describe("a run log on a path", () => {
     const records = parseLines(readFileSync(path));
     expect(records).to.have.length(2 * 30 * 4);
     expect(new Set(ofType(records, "completed").map(({ runId }) => runId)).size).to.equal(60);
+  });
+
+  it("follows the path when the file is renamed, and when it is deleted", async () => {
+    const path = tempPath("runs.ndjson");
+    const log = openRunLog(path);
+    const write = async (runId) => log.write(await start([["a"]]), { runId });
+    await write("first");
+    renameSync(path, `${path}.1`);
+    await write("second");
+    expect([runIdsIn(`${path}.1`), runIdsIn(path)]).to.deep.equal([["first"], ["second"]]);
+    rmSync(path);
+    await write("third");
+    expect([runIdsIn(path), statSync(path).mode & 0o777]).to.deep.equal([["third"], 0o600]);
+    await log.close();
+  });
+
+  it("writes again what went into a file that was deleted during the write", async () => {
+    const path = tempPath("runs.ndjson");
+    // The log pauses over a torn line, between its look at the path and its write.
+    appendFileSync(path, '{"torn');
+    const log = openRunLog(path);
+    await log.ready;
+    const written = log.write(await start([["a"]]));
+    await sleep(30);
+    rmSync(path);
+    await written;
+    expect(typesOf(parseLines(readFileSync(path)))).to.deep.equal(["started", "completed"]);
+    await log.close();
+  });
+
+  it("has each record in exactly one file, whole, when rotated every few milliseconds under four processes", async () => {
+    const path = tempPath("runs.ndjson");
+    let rotations = 0;
+    const rotating = setInterval(() => existsSync(path) && renameSync(path, `${path}.${rotations++}`), 3);
+    await Promise.all([..."abcd"].map((name) => node([WRITER, path, name, "50", "5000"])));
+    clearInterval(rotating);
+    const records = readdirSync(dirname(path)).flatMap((name) =>
+      parseLines(readFileSync(join(dirname(path), name))),
+    );
+    expect(rotations).to.be.above(10);
+    expect(records).to.have.length(4 * 50 * 4);
+    expect(new Set(records.map(({ runId, type }) => runId + type)).size).to.equal(records.length);
+  }).timeout(120_000);
+
+  it("tries again with the next run after the disk was full", async function () {
+    if (!existsSync("/dev/full")) this.skip();
+    const path = tempPath("runs.ndjson");
+    symlinkSync("/dev/full", path);
+    const log = openRunLog(path);
+    expect((await rejection(log.write(await start([["a"]])))).code).to.equal("ENOSPC");
+    rmSync(path);
+    await log.write(await start([["a"]]), { runId: "later" });
+    await log.close();
+    expect(runIdsIn(path)).to.deep.equal(["later"]);
+  });
+
+  it("rejects ready for a missing folder, and works once it is there", async () => {
+    const path = tempPath("logs/runs.ndjson");
+    const log = openRunLog(path);
+    expect((await rejection(log.ready)).code).to.equal("ENOENT");
+    mkdirSync(dirname(path));
+    await log.write(await start([["a"]]), { runId: "later" });
+    await log.close();
+    expect(runIdsIn(path)).to.deep.equal(["later"]);
   });
 
   it("leaves no descriptor open after close()", async function () {

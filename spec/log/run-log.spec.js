@@ -2,13 +2,12 @@ import { createWriteStream, existsSync, readFileSync } from "node:fs";
 import { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { createGzip, gunzipSync } from "node:zlib";
 import { expect } from "chai";
-import { openRunLog } from "run-output-stream";
+import { openRunLog, toNdjsonResponse } from "run-output-stream";
 import {
   expectStopped,
+  logged,
   ofType,
   parseLines,
   rejection,
@@ -16,6 +15,7 @@ import {
   textOf,
   typesOf,
   until,
+  untilCollected,
 } from "../support/observe.js";
 import { node } from "../support/process.js";
 import { tempPath } from "../support/resources.js";
@@ -27,11 +27,13 @@ import {
   heldInTool,
   makeAgent,
   makeTool,
+  message,
   nextTurn,
   numbered,
   start,
   stream,
 } from "../support/script.js";
+import { send } from "../support/servers.js";
 
 describe("openRunLog", () => {
   it("writes every field of the stored format 1 sample, with the same value", async () => {
@@ -133,8 +135,6 @@ describe("openRunLog", () => {
   });
 
   it("holds no memory for a finished run", async () => {
-    setFlagsFromString("--expose-gc");
-    const collectGarbage = runInNewContext("gc");
     const log = openRunLog(sink(nextTurn));
     const write = async () => {
       const result = await start([["a"]]);
@@ -143,10 +143,7 @@ describe("openRunLog", () => {
     };
     const held = [...(await write()), ...(await write())];
     await write();
-    await until(() => {
-      collectGarbage();
-      return held.every((ref) => !ref.deref());
-    });
+    await untilCollected(held);
     await log.close();
   });
 
@@ -223,13 +220,107 @@ describe("openRunLog", () => {
     expect(out.text()).not.to.include("SECRET");
   });
 
+  it("fails its runs when the destination hangs, refuses others meanwhile, and goes on once it moves", async () => {
+    const [setup, hang] = [heldInTool(), deferred()];
+    const out = sink(() => hang.promise);
+    const log = openRunLog(out, { stallTimeoutMs: 20 });
+    const { records, errors, result } = await send(() => stream(setup.agent), { log });
+    expect((await records()).at(-1).error.code).to.equal("run_failed");
+    expect(errors[0].message).to.include("stallTimeoutMs");
+    await expectStopped(setup, result);
+    expect(await rejection(log.write(await start([["a"]])))).to.equal(errors[0]);
+    hang.resolve();
+    await nextTurn();
+    expect((await log.write(await start([["a"]]))).status).to.equal("completed");
+    await log.close();
+  });
+
+  it("does not hang in close() on a destination that never ends", async () => {
+    const out = new Writable({ final() {} });
+    expect((await rejection(openRunLog(out, { stallTimeoutMs: 5 }).close())).message).to.include(
+      "stallTimeoutMs",
+    );
+    expect(out.destroyed).to.equal(true);
+  });
+
+  it("waits in close() for the onEnd of its runs, unless it is called from one", async () => {
+    const [log, order] = [openRunLog(sink()), []];
+    const onEnd = async () => {
+      await sleep(20);
+      await log.close();
+      order.push("saved");
+    };
+    toNdjsonResponse(await start([["a"]]), { log, onEnd });
+    await log.close();
+    expect(order).to.deep.equal(["saved"]);
+  });
+
+  for (const when of ["before", "during"]) {
+    it(`cancels its runs when the signal of close() aborts ${when} the call, and gives each its last record`, async () => {
+      const [out, setup, controller] = [sink(), heldInTool(), new AbortController()];
+      const log = openRunLog(out);
+      const { outcome, records, errors } = await send(() => stream(setup.agent), { log });
+      await setup.held.reached;
+      if (when === "before") controller.abort();
+      const closed = log.close({ signal: controller.signal });
+      controller.abort();
+      await closed;
+      for (const list of [out.records(), await records()])
+        expect(list.at(-1).error.code).to.equal("run_aborted");
+      expect([(await outcome).status, errors]).to.deep.equal(["cancelled", []]);
+    });
+  }
+
+  const kept = { full: [5, undefined], turn: [3, 3], none: [undefined, undefined] };
+  for (const [history, lengths] of Object.entries(kept)) {
+    it(`keeps ${lengths[0] ?? "no"} and ${lengths[1] ?? "no"} items of a completed and a failed run with history "${history}"`, async () => {
+      const input = [{ role: "user", content: "old" }, message("older"), { role: "user", content: "new" }];
+      const config = { tools: [makeTool("f")], toolUseBehavior: "stop_on_first_tool" };
+      const completed = await logged(start([[call("f", "c1")]], config, { input }), { history });
+      const failed = await logged(
+        start([[call("f", "c1")], [fail(new Error("boom"))]], { tools: config.tools }, { input }),
+        { history },
+      );
+      expect([completed, failed].map(({ last }) => last.history?.length)).to.deep.equal(lengths);
+      expect([completed, failed].map(({ outcome }) => outcome.history.length)).to.deep.equal([5, 5]);
+    });
+  }
+
+  it("works through the user's wrapper, even one that waits first and writes to two logs", async () => {
+    const outs = [sink(), sink()];
+    const logs = outs.map((out) => openRunLog(out));
+    const [held, waited] = [gate(), deferred()];
+    const wrapper = {
+      async write(result, entry) {
+        await held.reached;
+        await sleep(5);
+        waited.resolve(new Date().toISOString());
+        held.open();
+        for (const log of logs) await log.write(result, { ...entry, meta: "wrapped" });
+      },
+    };
+    const { records } = await send(
+      () => start([[call("f", "c1")], [held.model, "a"]], { tools: [makeTool("f")] }),
+      { log: wrapper, runId: "r1" },
+    );
+    expect(typesOf(await records())).to.deep.equal(["text_delta", "completed"]);
+    for (const out of outs) {
+      expect(typesOf(out.records())).to.deep.equal(["started", "tool_call", "tool_output", "completed"]);
+      expect(out.records()[0]).to.include({ runId: "r1", meta: "wrapped" });
+      expect(out.records()[2].time < (await waited.promise)).to.equal(true);
+    }
+  });
+
   it("names the cause of a bad argument, and writes nothing", async () => {
     const out = sink();
     expect(() => openRunLog()).to.throw(TypeError, "path or a Writable");
     expect(() => openRunLog(out, { map: 1 })).to.throw(TypeError, "map");
     const log = openRunLog(out);
     expect((await rejection(log.write({}))).message).to.include("{ stream: true }");
-    expect((await rejection(log.write(await start([["a"]]), { runId: 7 }))).message).to.include("runId");
+    expect(() => openRunLog(out, { history: "last" })).to.throw(TypeError, "history");
+    const result = await stream(heldInTool().agent);
+    expect((await rejection(log.write(result, { runId: 7 }))).message).to.include("runId");
+    expect(result.cancelled).to.equal(true);
     expect(out.text()).to.equal("");
   });
 });

@@ -1,8 +1,11 @@
 import { text } from "node:stream/consumers";
 import { runInNewContext } from "node:vm";
 import { expect } from "chai";
-import { createNdjsonTransform, toRunOutputReadable } from "run-output-stream";
-import { ALL, parseLines } from "../support/observe.js";
+import { createNdjsonTransform, readRunLog, toNdjsonResponse, toRunOutputReadable } from "run-output-stream";
+import { readRunOutput } from "run-output-stream/client";
+import { ALL, collect, logged, ofType, parseLines, typesOf } from "../support/observe.js";
+import { node } from "../support/process.js";
+import { tempPath } from "../support/resources.js";
 import { call, fail, makeTool, start } from "../support/script.js";
 
 async function written(value) {
@@ -63,6 +66,63 @@ describe("a tool's value", () => {
       expect(await written(value)).to.deep.equal(expected);
     });
   }
+
+  it("is marked when a getter throws only on its second read, or its record cannot be read", async () => {
+    let reads = 0;
+    const flaky = Object.defineProperty({}, "n", {
+      enumerable: true,
+      get: () => (reads++ ? fail(new Error("no"))() : 1),
+    });
+    const mine = { type: "mine", flaky, item: revoked.proxy };
+    mine.event = mine;
+    expect(JSON.parse(await text(createNdjsonTransform().end(mine)))).to.deep.equal({
+      type: "mine",
+      flaky: "[Unreadable]",
+      item: "[Unreadable]",
+      event: "[Circular]",
+    });
+  });
+
+  it("stays in the log as it was reported, when the tool changes it afterwards", async () => {
+    const cart = [];
+    const add = makeTool("add", () => cart.push(cart.length) && cart);
+    const { records, last } = await logged(
+      start([[call("add", "c1")], [call("add", "c2")], [() => cart.push("late"), "ok"]], { tools: [add] }),
+    );
+    for (const list of [ofType(records, "tool_output"), last.toolCalls]) {
+      expect(list.map(({ output }) => output)).to.deep.equal([[0], [0, 1]]);
+    }
+  });
+
+  it("gives way to a marker, largest first, in a record that the reader would refuse", async () => {
+    const sizes = [28, 1, 27, 26].map((megabytes) => megabytes * 1e6);
+    const calls = sizes.map((size, index) => call("get", `c${index}`, { size }));
+    const result = await start([calls, ["ok"]], { tools: [makeTool("get", ({ size }) => "x".repeat(size))] });
+    const records = await collect(readRunOutput(toNdjsonResponse(result, { ...ALL, detail: "full" })));
+    expect(ofType(records, "tool_output").map(({ output }) => output.length)).to.deep.equal(sizes);
+    const { toolCalls, finishReason } = records.at(-1);
+    expect(toolCalls.map(({ output }) => (output.length > 99 ? output.length : output))).to.deep.equal([
+      "[Too large]",
+      1e6,
+      "[Too large]",
+      26e6,
+    ]);
+    expect(finishReason).to.equal("stop");
+  }).timeout(120_000);
+
+  it("fits a 512 MB heap on its way into a log, at 400,000 rows", async () => {
+    const path = tempPath("runs.ndjson");
+    const { code, stderr } = await node([
+      "--max-old-space-size=512",
+      "spec/support/log-rows.js",
+      path,
+      "400000",
+    ]);
+    expect(code, stderr).to.equal(0);
+    const records = await collect(readRunLog(path));
+    expect(typesOf(records)).to.deep.equal(["started", "tool_call", "tool_output", "completed"]);
+    expect(records[2].output.length).to.equal(400_000);
+  }).timeout(120_000);
 
   it("is cut with a marker at extreme depth", async () => {
     let deep = "bottom";
