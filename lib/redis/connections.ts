@@ -135,13 +135,13 @@ export class Connections {
       this.troubleAt = performance.now();
       this.#alert();
     });
+    // A run or a follower has a timer that keeps the process alive; an idle store should not.
+    client.unref?.();
     // A connection that was still being made when the store closed would otherwise stay open.
     client.connect().then(
       () => this.isClosed && client.isOpen && client.destroy(),
       () => {},
     );
-    // A run or a follower has a timer that keeps the process alive; an idle store should not.
-    client.unref?.();
     return client;
   }
 

@@ -121,13 +121,18 @@ export class Follower implements LineSource {
       this.#end();
     } else if (state === "ended") this.#end();
     else {
-      const pause = leaseLeft < 0 && this.#hasSeenNoLease ? RECHECK_MS : leaseLeft + 1;
-      this.#hasSeenNoLease = leaseLeft < 0;
-      clearTimeout(this.#leaseTimer);
-      this.#leaseTimer = setTimeout(this.#catchUp, Math.max(pause, 1));
+      if (state === "live") this.#watchLease(leaseLeft);
       if (state === "more" || this.#isBehind) this.#catchUp();
     }
     this.onReadable();
+  }
+
+  /** @param left is negative once the lease has run out. */
+  #watchLease(left: number): void {
+    const pause = left < 0 && this.#hasSeenNoLease ? RECHECK_MS : left + 1;
+    this.#hasSeenNoLease = left < 0;
+    clearTimeout(this.#leaseTimer);
+    this.#leaseTimer = setTimeout(this.#catchUp, Math.max(pause, 1));
   }
 
   #end(): void {

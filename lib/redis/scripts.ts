@@ -100,22 +100,27 @@ return {found, kind > 1 and last or nil}`);
  */
 export const READ = script(`
 if owner() ~= token then return {'gone'} end
-local left = redis.call('PTTL', lease)
-local total, kind = latest()
-if kind == 1 and left < 0 and ARGV[3] ~= '' then
-  total, kind = total + 1, 3
-  redis.call('XADD', lines, total .. '-3', 'lines', ARGV[3])
-  redis.call('PUBLISH', '${PREFIX}' .. token .. ':lines', '')
-end
-local last, texts, size = tonumber(ARGV[2]), {}, 0
-while last < total and size < ${PAGE_BYTES} do
-  for _, entry in ipairs(redis.call('XRANGE', lines, (last + 1) .. '-0', '+', 'COUNT', 16)) do
-    if size >= ${PAGE_BYTES} then break end
-    last, size = position(entry), size + #entry[2][2]
-    texts[#texts + 1] = entry[2][2]
+local last, kind, texts, size, count = tonumber(ARGV[2]), 1, {}, 0, 1
+local function page(state, left) return {state, last, table.concat(texts), left or 0} end
+-- An entry can be large, so few are loaded at first.
+repeat
+  local entries = redis.call('XRANGE', lines, last .. '-2', '+', 'COUNT', count)
+  for _, entry in ipairs(entries) do
+    last, kind = position(entry)
+    texts[#texts + 1], size = entry[2][2], size + #entry[2][2]
+    if kind > 1 then return page('ended') end
+    if size >= ${PAGE_BYTES} then return page('more') end
   end
-end
-return {last < total and 'more' or kind > 1 and 'ended' or 'live', last, table.concat(texts), left}`);
+  count = math.min(2 * count, 64)
+until #entries == 0
+local left = redis.call('PTTL', lease)
+if left >= 0 then return page('live', left) end
+local total, ending = latest()
+if ending > 1 then return page('ended') end
+if ARGV[3] == '' then return page('live', left) end
+redis.call('XADD', lines, (total + 1) .. '-3', 'lines', ARGV[3])
+redis.call('PUBLISH', '${PREFIX}' .. token .. ':lines', '')
+return page('more')`);
 
 /** Gives 1 if the run was still going. */
 export const CANCEL = script(`

@@ -71,10 +71,8 @@ class MemoryStorage implements Storage {
     if (this.#bytes - this.#endedBytes + bytes > this.#maxBytes) {
       throw new Error(`The run was cancelled because its store is full: maxBytes is ${this.#maxBytes}.`);
     }
-    for (const runId of this.#ended.keys()) {
-      this.#drop(runId);
-      if (this.#bytes + bytes <= this.#maxBytes) return;
-    }
+    const oldest = this.#ended.keys();
+    while (this.#bytes + bytes > this.#maxBytes) this.#drop(oldest.next().value as string);
   }
 
   #add(runId: string, run: MemoryRun, lines: Lines, bytes: number, isLast: boolean): void {

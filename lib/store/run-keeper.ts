@@ -55,6 +55,7 @@ export class RunKeeper implements Owner {
     }
   }
 
+  /* c8 ignore start: only Redis makes its appends wait, and its tests are in test:e2e */
   /** Lines that come meanwhile wait, and go together. */
   #await(appended: Promise<void>, next: () => void): void {
     this.#isAppending = true;
@@ -66,4 +67,5 @@ export class RunKeeper implements Owner {
       (thrown) => this.fail(toError(thrown)),
     );
   }
+  /* c8 ignore stop */
 }

@@ -59,6 +59,7 @@ export function storeOn(storage: Storage): RunStore {
     const release = delivery.run.keepEvents();
     try {
       const writer = await storage.create(runId, keeper).catch((error) => {
+        /* c8 ignore next 4: only Redis can be unreachable, and its tests are in test:e2e */
         // Tools may have run while the storage was waited for, so the log and `onEnd` must still hear of it.
         keeper.fail(error);
         void delivery.start();

@@ -1,39 +1,13 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { writeFileSync } from "node:fs";
-import { createServer } from "node:net";
-import { join } from "node:path";
 import { expect } from "chai";
 import { readRunOutput } from "run-output-stream/client";
+import { startNginx } from "../support/nginx.js";
 import { drain, expectStopped, ofType, parseLines, textOf, until } from "../support/observe.js";
-import { defer, listen, tempPath } from "../support/resources.js";
+import { listen } from "../support/resources.js";
 import { fail, gate, heldInTool, start, stream } from "../support/script.js";
 import { frameworks, gather, request } from "../support/servers.js";
 
-/** Puts nginx, with its default buffering and a read timeout of one second, in front of a run. */
 async function behindNginx(begin, options) {
-  const upstream = await listen(frameworks.Express(begin, { onError() {}, ...options }));
-  const probe = createServer();
-  const url = await listen(probe);
-  await once(probe.close(), "close");
-
-  const folder = tempPath();
-  const temps = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
-    (name) => `${name}_temp_path ${name};`,
-  );
-  writeFileSync(
-    join(folder, "nginx.conf"),
-    `daemon off; master_process off; pid nginx.pid; events {}
-     http { access_log off; ${temps.join(" ")}
-       server { listen ${new URL(url).host};
-         location = /ready { return 204; }
-         location / { proxy_pass ${upstream}; proxy_read_timeout 1s; } } }`,
-  );
-  const nginx = spawn(process.env.NGINX ?? "nginx", ["-p", folder, "-c", "nginx.conf", "-e", "error.log"]);
-  await once(nginx, "spawn");
-  defer(() => nginx.kill() && once(nginx, "exit"));
-  await until(() => fetch(`${url}/ready`).catch(() => false));
-  return url;
+  return startNginx({ "/": await listen(frameworks.Express(begin, { onError() {}, ...options })) });
 }
 
 describe("a run behind nginx", () => {
