@@ -3,17 +3,21 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 /**
  * A stand-in for a model, so that the examples need no key and no network.
- * `plan(input)` returns what it does next: `{ think, say, call: [name, arguments], fail }`, each optional.
+ * `plan(input)` returns what it does next: `{ think, say, cite: { url, title }, call: [name, arguments], fail }`, each optional.
  */
 export function scriptedModel(plan) {
   return {
     async *getStreamedResponse({ input, signal }) {
-      const { think = "", say = "", call, fail } = plan(input);
+      const { think = "", say = "", cite, call, fail } = plan(input);
       yield { type: "response_started" };
       for await (const delta of words(think, signal)) {
         yield { type: "model", event: { type: "response.reasoning_summary_text.delta", delta } };
       }
       for await (const delta of words(say, signal)) yield { type: "output_text_delta", delta };
+      if (cite) {
+        const annotation = { type: "url_citation", ...cite };
+        yield { type: "model", event: { type: "response.output_text.annotation.added", annotation } };
+      }
       if (fail) throw new Error(fail);
 
       const output = [];

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Agent, setTracingDisabled, tool } from "@openai/agents";
+import { reportProgress } from "run-output-stream";
 import { z } from "zod";
 import { scriptedModel } from "./scripted-model.js";
 
@@ -17,9 +18,12 @@ export function createShop({ live = false, onRefund = () => {} } = {}) {
     name: "look_up_order",
     description: "Tells where an order is.",
     parameters,
-    async execute({ orderId }, _context, { signal }) {
-      // The signal fires when the run is cancelled. Pass it on to whatever the tool waits for.
-      await sleep(400, undefined, { signal });
+    async execute({ orderId }, _context, details) {
+      for (const place of ["the warehouse", "the depot", "the carrier"]) {
+        reportProgress(details, `Asking ${place}`);
+        // The signal fires when the run is cancelled. Pass it on to whatever the tool waits for.
+        await sleep(250, undefined, { signal: details.signal });
+      }
       return { orderId, status: "shipped", arrives: "Friday" };
     },
   });
@@ -52,6 +56,10 @@ const questionsIn = (input) => input.filter((item) => item.role === "user").map(
 function planDesk(input) {
   const questions = questionsIn(input);
   const question = questions.at(-1);
+  if (/policy/i.test(question)) {
+    const cite = { url: "https://example.com/returns", title: "Our returns policy" };
+    return { say: "You can return anything within 30 days.", cite };
+  }
   if (/order|refund/i.test(question)) return { call: ["transfer_to_Orders"] };
   if (/fail/i.test(question))
     return { say: "One moment, I am about to", fail: "The scripted model failed, as asked." };
@@ -63,7 +71,9 @@ function planDesk(input) {
 
 function planOrders(input) {
   const question = questionsIn(input).at(-1);
-  const orderId = question.match(/\d+/)?.[0] ?? "1042";
+  // The number after "order" or "#", or else the longest: "2 mugs" is not an order.
+  const longest = question.match(/\d+/g)?.sort((a, b) => b.length - a.length)[0];
+  const orderId = question.match(/(?:order(?: number| no\.?)?|#)\W*(\d+)/i)?.[1] ?? longest ?? "1042";
   const last = input.at(-1);
   if (last.name === "look_up_order") return { say: `Order ${orderId} has shipped and arrives on Friday.` };
   if (last.name === "refund_order") {

@@ -1,17 +1,34 @@
-import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { run } from "@openai/agents";
 import express from "express";
-import { sendNdjson } from "run-output-stream";
+import { createRunStore, sendNdjson } from "run-output-stream";
+import { reduceRun } from "run-output-stream/client";
 import { z } from "zod";
 
 const MAX_CHATS = 1000;
-const Message = z.object({ text: z.string().trim().min(1).max(4000) });
-const Decision = z.object({ turnId: z.string(), callId: z.string(), approve: z.boolean() });
+const Message = z.object({
+  text: z.string().trim().min(1).max(4000, "A message can have at most 4,000 characters."),
+  /** How many turns the page knows of, so that a message is neither sent twice nor into a forgotten chat. */
+  seen: z.int(),
+});
+const Decision = z.object({ runId: z.string(), callId: z.string(), approve: z.boolean() });
+const EVENTS = {
+  emitAgentUpdates: true,
+  emitToolCalls: true,
+  emitToolOutputs: true,
+  emitToolProgress: true,
+  emitReasoning: true,
+  emitMessageStarts: true,
+  emitCitations: true,
+};
 
 /** The chat's routes. Chats live in memory, and whoever knows a chat's id may use it: add your own sign-in. */
 export function createChatApp(agent, { onError } = {}) {
-  /** By id: the history, the paused run if there is one, and the turn in flight. */
+  const store = createRunStore();
+  /**
+   * By id: `history` for the model, `turns` for the page, and the `paused` run if there is one.
+   * A turn has the user's `text`, the `view` of its ended runs, its latest `runId`, and whether that is `live`.
+   */
   const chats = new Map();
   const app = express();
 
@@ -28,63 +45,90 @@ export function createChatApp(agent, { onError } = {}) {
   );
   app.use(express.json());
 
+  app.get("/chats/:id", (req, res) =>
+    res.set("Cache-Control", "no-store").json(chats.get(req.params.id)?.turns ?? []),
+  );
+
   app.post("/chats/:id/messages", async (req, res) => {
-    const { text } = parse(Message, req.body);
-    const chat = chats.get(req.params.id) ?? { history: [] };
-    if (chat.busy) throw refusal(409, "The last message is still being answered.");
+    const { text, seen } = parse(Message, req.body);
+    const chat = chats.get(req.params.id) ?? { history: [], turns: [] };
+    if (seen > chat.turns.length)
+      throw refusal(409, "The server has forgotten this chat. Send again to start anew.");
+    if (seen < chat.turns.length) throw refusal(409, "This chat has had another message meanwhile.");
+    if (chat.turns.at(-1)?.live) throw refusal(409, "The last message is still being answered.");
     // A Map keeps its order, so the chat that has been idle longest is the first to go.
     chats.delete(req.params.id);
     chats.set(req.params.id, chat);
     if (chats.size > MAX_CHATS) chats.delete(chats.keys().next().value);
-    await takeTurn(chat, [...chat.history, { role: "user", content: text }], res);
+    chat.turns.push({ text });
+    await sendNdjson(await startRun(chat, [...chat.history, { role: "user", content: text }]), res);
   });
 
   app.post("/chats/:id/decisions", async (req, res) => {
-    const { turnId, callId, approve } = parse(Decision, req.body);
+    const { runId, callId, approve } = parse(Decision, req.body);
     const chat = chats.get(req.params.id);
-    const paused = chat?.paused?.turnId === turnId ? chat.paused : undefined;
+    if (!chat) throw refusal(404, "The server has forgotten this chat. Ask again in a new message.");
+    const paused = chat.turns.at(-1).runId === runId ? chat.paused : undefined;
     const request = paused?.interruptions.find(({ rawItem }) => rawItem.callId === callId);
     if (!request) throw refusal(409, "That call is not waiting for a decision.");
     if (approve) paused.state.approve(request);
     else paused.state.reject(request);
-    await takeTurn(chat, paused.state, res);
+    await sendNdjson(await startRun(chat, paused.state), res);
   });
+
+  app
+    .route("/chats/:id/runs/:runId")
+    .all((req, _res, next) => {
+      // The store lets anyone follow or cancel a run, so check that it is this chat's.
+      const isOwn = chats.get(req.params.id)?.turns.some(({ runId }) => runId === req.params.runId);
+      next(isOwn ? undefined : refusal(404, "There is no such run."));
+    })
+    .get(async (req, res) => {
+      const after = parse(z.coerce.number().int().min(0), req.query.after ?? 0);
+      const stored = await store.follow(req.params.runId, { after });
+      if (!stored) throw refusal(404, "That run has expired.");
+      await sendNdjson(stored, res);
+    })
+    .delete(async (req, res) => res.json(await store.cancel(req.params.runId)));
 
   app.use((error, _req, res, next) => {
     if (error.status >= 400 && error.status < 500) res.status(error.status).json({ error: error.message });
     else next(error);
   });
 
-  async function takeTurn(chat, input, res) {
+  async function startRun(chat, input) {
     // Taken before the first await, so that a double click finds no paused run to resume again.
+    const turn = Object.assign(chat.turns.at(-1), { live: true, runId: crypto.randomUUID() });
     chat.paused = undefined;
-    chat.busy = true;
-    const streamed = await run(agent, input, { stream: true }).catch((error) => {
-      chat.busy = false;
+    try {
+      const streamed = await run(agent, input, { stream: true });
+      const stored = await store.start(streamed, {
+        ...EVENTS,
+        runId: turn.runId,
+        onError,
+        onEnd({ history, code, event }) {
+          // Saved after a stop or a failure too, or the model would not know of a tool that has already run.
+          if (code !== "guardrail_tripped") chat.history = history;
+          if (event?.interruptions.length)
+            chat.paused = { state: streamed.state, interruptions: event.interruptions };
+        },
+      });
+      void keepView(turn, stored);
+      return stored;
+    } catch (error) {
+      turn.live = false;
       throw error;
-    });
-
-    const turnId = randomUUID();
-    res.setHeader("Turn-Id", turnId);
-    await sendNdjson(streamed, res, {
-      emitAgentUpdates: true,
-      emitToolCalls: true,
-      emitToolOutputs: true,
-      emitReasoning: true,
-      emitMessageStarts: true,
-      onError,
-      onEnd({ event, error }) {
-        // Saved after a stop or a failure too, or the model would not know of a tool that has already run.
-        // What a guardrail has blocked stays out.
-        if (!error?.name.includes("Tripwire")) chat.history = streamed.history;
-        if (event?.interruptions.length)
-          chat.paused = { turnId, state: streamed.state, interruptions: event.interruptions };
-        chat.busy = false;
-      },
-    });
+    }
   }
 
   return app;
+}
+
+/** The store forgets a run some minutes after its end, so the chat keeps what the page needs to draw it again. */
+async function keepView(turn, stored) {
+  let { view } = turn;
+  for await (const record of stored) view = reduceRun(view, record);
+  Object.assign(turn, { view, live: false });
 }
 
 function parse(schema, body) {

@@ -1,108 +1,221 @@
-import { execFileSync } from "node:child_process";
 import { createServer } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
-import { chromium } from "playwright-core";
 import { createChatApp } from "../../examples/chat/app.js";
 import { createShop } from "../../examples/shop.js";
-import { defer, listen } from "../support/resources.js";
-import { call, fail, heldInTool, makeAgent, makeTool } from "../support/script.js";
+import { useChromium } from "../support/browser.js";
+import { until } from "../support/observe.js";
+import { listen } from "../support/resources.js";
+import { call, emit, fail, gate, heldInTool, makeAgent, makeTool, tripwire } from "../support/script.js";
 
 describe("the chat page in Chromium", () => {
-  let browser;
-  before(async () => {
-    const executablePath =
-      process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-    browser = await chromium.launch({
-      executablePath,
-      args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-    });
-  });
-  after(() => browser?.close());
+  const openPage = useChromium();
 
   async function open(agent) {
-    const server = createServer(createChatApp(agent, { onError() {} }));
-    const url = await listen(server);
-    const page = await browser.newPage({ viewport: { width: 780, height: 760 } });
-    defer(() => page.close());
-    await page.goto(url);
+    const refunds = [];
+    const boot = () =>
+      createChatApp(agent ?? createShop({ onRefund: (id) => refunds.push(id) }), { onError() {} });
+    let app = boot();
+    const server = createServer((req, res) => app(req, res));
+    const page = await openPage(await listen(server));
     const idle = () => page.locator("#send:enabled").waitFor();
-    const send = async (text) => {
-      await page.fill("#text", text);
-      await page.click("#send");
+    const press = (name) => page.getByRole("button", { name, exact: true }).click();
+    const send = (text) => page.fill("#text", text).then(() => press("Send"));
+    return {
+      ...{ page, server, refunds, idle, press, send },
+      ask: (text) => send(text).then(idle),
+      rows: (name) => page.locator(`#log .${name}`).allTextContents(),
+      notice: () => page.locator("#notice:not(:empty)").textContent(),
+      restart() {
+        app = boot();
+        server.closeAllConnections();
+      },
     };
-    const ask = (text) => send(text).then(idle);
-    return { page, server, send, ask, idle, rows: (name) => page.locator(`#log .${name}`).allTextContents() };
   }
 
-  it("shows a handoff, reasoning, a tool and separate messages, then approves and rejects", async () => {
-    const refunds = [];
-    const { page, ask, idle, rows } = await open(
-      createShop({ onRefund: (orderId) => refunds.push(orderId) }),
-    );
-    await ask("Where is order 1042?");
-    expect(await rows("note")).to.deep.equal(["Handed over to Orders"]);
+  it("shows a handoff, reasoning, progress, a citation and separate messages, then approves and rejects", async () => {
+    const { page, send, ask, press, idle, rows, refunds } = await open();
+    await send("Where is order 1042?");
+    await page.getByText("Asking the").waitFor();
+    expect(await page.locator("button:enabled").allTextContents()).to.deep.equal(["Stop"]);
+    await idle();
+    expect(await rows("agent")).to.deep.equal(["Handed over to Orders"]);
     expect(await rows("reasoning")).to.deep.equal(["The order system knows where it is."]);
-    expect(await rows("assistant")).to.deep.equal([
+    expect(await rows("text")).to.deep.equal([
       "Let me check.",
       "Order 1042 has shipped and arrives on Friday.",
     ]);
-    expect((await rows("tool.done"))[0])
+    expect((await rows("tool.ok"))[0])
       .to.include("look_up_order")
       .and.include("shipped");
+    await press("What is your returns policy?").then(idle);
+    expect(await page.getByRole("link").getAttribute("href")).to.equal("https://example.com/returns");
 
-    await ask("Refund order 1042");
+    await ask("I bought 2 mugs, please refund order 1042");
     if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT });
-    expect(refunds).to.deep.equal([]);
+    for (const button of await page.getByRole("button").all())
+      expect((await button.boundingBox()).height).to.be.at.least(44);
     await page.getByRole("button", { name: "Approve" }).dblclick();
     await idle();
-    expect((await rows("assistant")).at(-1)).to.equal("Order 1042 is refunded.");
+    expect((await rows("text")).at(-1)).to.equal("Order 1042 is refunded.");
 
     await ask("Refund order 7");
-    await page.getByRole("button", { name: "Reject" }).click();
-    await idle();
-    expect((await rows("assistant")).at(-1)).to.equal("Understood, no refund.");
+    await press("Reject").then(idle);
+    expect((await rows("text")).at(-1)).to.equal("Understood, no refund.");
+    expect((await rows("tool.not_run"))[0])
+      .to.include('"7"')
+      .and.include("not run");
     expect(refunds).to.deep.equal(["1042"]);
-
-    await ask("Thanks");
-    expect((await rows("assistant")).at(-1)).to.include("message 4");
   });
 
-  it("shows markup from the user and the model as text", async () => {
-    const { page, ask, rows } = await open(createShop());
-    await ask("<img src=x><b>hi</b>");
-    expect((await rows("assistant"))[0]).to.include("<img src=x><b>hi</b>");
+  it("shows markup as text, links only http and https, and lets each row find its direction", async () => {
+    const cite = (url) => emit({ type: "model", event: { type: "source", url } });
+    const { page, ask, rows } = await open(
+      makeAgent([["<img src=x><b>hi</b>", cite("javascript:alert(1)"), cite("http://127.0.0.1/")]]),
+    );
+    await ask("שלום Node עולם");
+    expect((await rows("text"))[0])
+      .to.include("<img src=x><b>hi</b>")
+      .and.include("javascript:");
     expect(await page.locator("#log img, #log b").count()).to.equal(0);
+    expect(await page.getByRole("link").allTextContents()).to.deep.equal(["http://127.0.0.1/"]);
+    expect(await page.locator(".user").evaluate((row) => getComputedStyle(row).direction)).to.equal("rtl");
   });
 
-  it("shows text as it comes, and cancels the run on Stop", async () => {
-    const { held, paid, agent } = heldInTool();
-    const { page, send, idle, rows } = await open(agent);
+  it("has the conversation and goes on with the answer after a reload or a cut connection", async () => {
+    const gates = [gate(), gate()];
+    const { page, server, send, ask, idle, rows } = await open(
+      makeAgent([["Hello."], ["One ", gates[0].model, "two ", gates[1].model, "three."]]),
+    );
+    await ask("Hi");
+    await send("Count");
+    await page.getByText("One").waitFor();
+    await page.reload();
+    gates[0].open();
+    await page.getByText("One two").waitFor();
+    server.closeAllConnections();
+    gates[1].open();
+    await idle();
+    expect([await rows("user"), await rows("text")]).to.deep.equal([
+      ["Hi", "Count"],
+      ["Hello.", "One two three."],
+    ]);
+  });
+
+  it("has a card that works after a reload, and ends one that is ignored", async () => {
+    const { page, ask, press, idle, rows, refunds } = await open();
+    await ask("Refund order 1");
+    await ask("Refund order 2");
+    await page.reload();
+    await press("Approve").then(idle);
+    expect([refunds, (await rows("tool.not_run")).length, (await rows("tool.ok")).length]).to.deep.equal([
+      ["2"],
+      1,
+      1,
+    ]);
+  });
+
+  it("stays where the user has scrolled to, and follows the text otherwise", async () => {
+    const held = gate();
+    const { page, send, idle } = await open(
+      makeAgent([["line\n".repeat(100), held.model, "more\n".repeat(20)]]),
+    );
     await send("go");
-    await page.getByText("working").waitFor();
-    await held.reached;
-    await page.click("#stop");
-    await Promise.all([held.aborted, idle()]);
-    expect(await rows("note")).to.deep.equal(["Stopped."]);
-    expect(paid.runs).to.equal(0);
+    const top = () => page.locator("#log").evaluate((log) => log.scrollTop);
+    await until(async () => (await top()) > 1000);
+    await page.locator("#log").evaluate((log) => log.scrollTo(0, 50));
+    held.open();
+    await idle();
+    expect(await top()).to.equal(50);
   });
 
-  it("shows a failure and a cut connection differently", async () => {
-    const { page, server, send, ask, idle, rows } = await open(createShop());
-    await ask("Please fail");
+  it("cancels the run on Stop, ends the tool's row, and keeps the focus in the field", async () => {
+    const { held, paid, agent } = heldInTool();
+    const { page, send, press, idle, rows } = await open(agent);
+    const focused = () => page.evaluate(() => document.activeElement.id);
+    await send("go");
+    await held.reached;
+    expect(await focused()).to.equal("text");
+    await press("Stop");
+    await Promise.all([held.aborted, idle()]);
+    expect([await rows("stopped"), (await rows("tool.unknown")).length, paid.runs]).to.deep.equal([
+      ["Stopped."],
+      1,
+      0,
+    ]);
+    expect(await focused()).to.equal("text");
+  });
+
+  it("shows that the refund ran after Approve and then Stop, with 600 ms of latency", async () => {
+    const tools = [makeTool("refund", () => "refunded", { needsApproval: true })];
+    const { page, ask, press, idle, rows } = await open(
+      makeAgent([[call("refund", "c1")], [gate().model]], { tools }),
+    );
+    await ask("go");
+    await page.route("**/chats/**", (route) => sleep(600).then(() => route.continue()));
+    await press("Approve");
+    expect(await page.evaluate(() => document.activeElement.id)).to.equal("text");
+    await press("Stop").then(idle);
+    expect([(await rows("tool.ok"))[0].includes("refunded"), await rows("stopped")]).to.deep.equal([
+      true,
+      ["Stopped."],
+    ]);
+  });
+
+  it("says so when it is offline, and lets a message and an approval be tried again", async () => {
+    const { page, ask, press, idle, rows, notice, refunds } = await open();
+    for (const [action, retry] of [
+      [() => ask("Refund order 7"), "Send"],
+      [() => press("Approve"), "Approve"],
+    ]) {
+      const users = await rows("user");
+      await page.context().setOffline(true);
+      await action();
+      expect([await notice(), await rows("user")]).to.deep.equal([
+        "The server cannot be reached. Try again.",
+        users,
+      ]);
+      await page.context().setOffline(false);
+      await press(retry).then(idle);
+    }
+    expect([refunds, await page.textContent("#notice")]).to.deep.equal([["7"], ""]);
+  });
+
+  it("says so after a server restart, and lets the message be sent again", async () => {
+    const { page, send, ask, press, idle, rows, notice, restart } = await open();
+    await ask("Refund order 7");
+    restart();
+    await press("Approve").then(idle);
+    expect(await notice()).to.include("forgotten");
+    await ask("Hello");
+    expect([await notice(), await page.inputValue("#text")]).to.deep.equal([
+      "The server has forgotten this chat. Send again to start anew.",
+      "Hello",
+    ]);
     await send("Tell me a story");
     await page.getByText("The parcel").waitFor();
-    server.closeAllConnections();
+    restart();
     await idle();
-    expect(await rows("failure")).to.deep.equal(["The run failed."]);
-    expect(await rows("cut")).to.deep.equal(["The connection was lost, so this answer may be incomplete."]);
+    expect(await rows("failed")).to.deep.equal(["The connection was lost. Ask again."]);
   });
 
-  it("withdraws the text when an output guardrail trips", async () => {
-    const outputGuardrails = [{ name: "no", execute: async () => ({ tripwireTriggered: true }) }];
-    const { ask, rows } = await open(makeAgent([["forbidden"]], { outputGuardrails }));
+  it("gives a notice for 5,000 characters, and cuts none", async () => {
+    const { page, press, idle, notice } = await open();
+    await page.fill("#text", "x".repeat(5000));
+    expect(await notice()).to.include("4,000");
+    await press("Send").then(idle);
+    expect(
+      [await notice(), await page.inputValue("#text")].map((text) => /4,000|^x{5000}$/.test(text)),
+    ).to.deep.equal([true, true]);
+  });
+
+  it("withdraws the text when an output guardrail trips, also after a reload", async () => {
+    const { page, ask, rows } = await open(makeAgent([["forbidden"]], { outputGuardrails: tripwire }));
     await ask("go");
-    expect(await rows("assistant")).to.deep.equal([]);
-    expect(await rows("failure")).to.deep.equal(["A guardrail stopped the run."]);
+    expect([await rows("text"), await rows("failed")]).to.deep.equal([[], ["A guardrail stopped the run."]]);
+    await page.reload();
+    await page.getByText("A guardrail").waitFor();
+    expect(await rows("text")).to.deep.equal([]);
   });
 
   it("runs a tool once when the model fails before any text", async () => {
@@ -110,7 +223,6 @@ describe("the chat page in Chromium", () => {
     const attempt = [[call("charge", "c1")], [fail(new Error("boom"))]];
     const { ask, rows } = await open(makeAgent([...attempt, ...attempt], { tools: [charge] }));
     await ask("go");
-    expect(await rows("failure")).to.deep.equal(["The run failed."]);
-    expect(charge.runs).to.equal(1);
+    expect([await rows("failed"), charge.runs]).to.deep.equal([["The run failed."], 1]);
   });
 });

@@ -1,123 +1,108 @@
-import { readRunOutput } from "run-output-stream/client";
+import { readRunView } from "run-output-stream/client";
 
-const [log, form, text, send, stop, suggestions] = ["log", "form", "text", "send", "stop", "suggestions"].map(
-  (id) => document.getElementById(id),
-);
-const chatId = crypto.randomUUID();
-/** The rows of the calls that have no output yet. A call's output may come in a later turn, after approval. */
-const openCalls = new Map();
-let turn;
+const [log, form, field, notice] = ["log", "form", "text", "notice"].map((id) => document.getElementById(id));
+sessionStorage.chat ??= crypto.randomUUID();
+const chat = `chats/${sessionStorage.chat}`;
+const runUrl = () => `${chat}/runs/${turns.at(-1).runId}`;
+const tell = (message) => notice.replaceChildren(message);
+const offline = () => tell("The server cannot be reached. Try again.");
+let turns = [];
+/** Set while a run is in flight. Resolves once its id is known. */
+let request;
 
-form.addEventListener("submit", (event) => {
+form.onsubmit = (event) => {
   event.preventDefault();
-  if (turn || !text.value.trim()) return;
-  say(text.value);
-  form.reset();
-});
-suggestions.addEventListener("click", ({ target }) => {
-  if (!turn && target.matches("button")) say(target.textContent);
-});
-stop.addEventListener("click", () => turn?.abort());
+  post("messages", { text: field.value, seen: turns.length });
+};
+field.oninput = () => tell(field.value.length > 4000 ? "A message can have at most 4,000 characters." : "");
+document.onclick = ({ target }) => {
+  if (!target.matches("button")) return;
+  const { callId } = target.parentElement;
+  if (callId) post("decisions", { runId: turns.at(-1).runId, callId, approve: target.value === "yes" });
+  if (target.matches("nav *")) post("messages", { text: target.textContent, seen: turns.length });
+  // The reading goes on to the run's last record, which tells what its tools did.
+  if (target.id === "stop") request.then(() => fetch(runUrl(), { method: "DELETE" })).catch(offline);
+  field.focus();
+};
+load();
 
-function say(message) {
-  add("user", message);
-  takeTurn("messages", { text: message });
+async function load() {
+  turns = (await fetch(chat).then((response) => response.json(), offline)) ?? turns;
+  return turns.at(-1)?.live ? watch(fetch(runUrl())) : draw();
 }
 
-async function takeTurn(route, body) {
-  for (const card of log.querySelectorAll(".approval")) card.remove();
-  setTurn(new AbortController());
-  const messages = [];
-  try {
-    const response = await fetch(`chats/${chatId}/${route}`, {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify(body),
-      signal: turn.signal,
-    });
-    if (response.status >= 400 && response.status < 500) add("failure", (await response.json()).error);
-    else
-      for await (const record of readRunOutput(response))
-        show(record, messages, response.headers.get("Turn-Id"));
-  } catch (error) {
-    showError(error, messages);
-  } finally {
-    setTurn(undefined);
+function post(route, body) {
+  const init = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
+  watch(fetch(`${chat}/${route}`, init), body.text);
+}
+
+/** Shows the run that answers a request. A message leaves the field only once the server has taken it. */
+async function watch(sent, text) {
+  request = sent.catch(offline);
+  draw(true);
+  const response = await request;
+  if (response?.ok) {
+    if (text) turns.push({ text });
+    if (text && field.value.startsWith(text)) field.value = field.value.slice(text.length);
+    const turn = Object.assign(turns.at(-1), { runId: response.headers.get("Run-Id") });
+    const resume = (after, signal) => fetch(`${runUrl()}?after=${after}`, { signal });
+    tell("");
+    draw(true);
+    for await (turn.view of readRunView(response, { from: turn.view, resume })) draw();
+  } else if (response) tell((await response.json().catch(() => ({}))).error ?? "That failed. Try again.");
+  request = undefined;
+  return response?.status === 409 ? load() : draw();
+}
+
+function draw(isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 8) {
+  const things = turns.flatMap((turn) => (turn.view ? [turn, ...turn.view.parts, turn.view] : turn));
+  while (log.children.length > things.length) log.lastChild.remove();
+  for (const [index, thing] of things.entries()) {
+    const old = log.children[index] ?? log.appendChild(make("div"));
+    // An unchanged part keeps its identity, so its row can stay, unless a later message has overtaken its card.
+    if (old.thing !== thing || old.matches(".awaiting_approval"))
+      old.replaceWith(Object.assign(toRow(thing), { thing }));
   }
+  for (const each of document.querySelectorAll("button"))
+    each.disabled = each.id === "stop" ? !request : request;
+  if (isAtEnd) log.scrollTop = log.scrollHeight;
 }
 
-function show(record, messages, turnId) {
-  switch (record.type) {
-    case "message_start":
-      messages.push(add("assistant"));
-      break;
-    case "text_delta":
-      messages.at(-1).append(record.delta);
-      break;
-    case "reasoning_delta":
-      (log.lastElementChild.matches(".reasoning") ? log.lastElementChild : add("reasoning")).append(
-        record.delta,
-      );
-      break;
-    case "agent_updated":
-      add("note", `Handed over to ${record.agent.name}`);
-      break;
-    case "tool_call":
-      openCalls.set(record.item.callId, add("tool", describeCall(record.item)));
-      break;
-    case "tool_output": {
-      const row = openCalls.get(record.item.callId) ?? add("tool", record.item.name);
-      openCalls.delete(record.item.callId);
-      row.classList.add("done");
-      row.append(`\n  ${JSON.stringify(record.output ?? null)}`);
-      break;
-    }
-    case "completed":
-      if (messages.length === 0 && record.finalOutput) add("assistant", record.finalOutput);
-      if (!["stop", "approval_required"].includes(record.finishReason)) {
-        add("note", `The answer may be incomplete (${record.finishReason}).`);
-      }
-      for (const call of record.interruptions) askApproval(call, turnId);
+/** Returns the row of a user's turn, of a part, or of a view's ending. */
+function toRow(thing) {
+  if (thing.type === "tool") return toToolRow(thing);
+  if (thing.status) return make("div", thing.status, describeEnding(thing));
+  const row = make("div", thing.type ?? "user", thing.text ?? `Handed over to ${thing.name}`);
+  for (const { url = "", title, filename } of thing.citations ?? []) {
+    const link = /^https?:\/\//i.test(url) && { href: url, target: "_blank", rel: "noreferrer" };
+    row.append(Object.assign(make(link ? "a" : "span", "source", title || filename || url), link));
   }
-  log.scrollTop = log.scrollHeight;
-}
-
-function showError(error, messages) {
-  if (error.name === "AbortError") return add("note", "Stopped.");
-  // fetch throws a TypeError when it cannot reach the server at all.
-  if (error.code === "truncated" || error instanceof TypeError) {
-    return add("cut", "The connection was lost, so this answer may be incomplete.");
-  }
-  if (error.code === "guardrail_tripped") for (const message of messages) message.remove();
-  add("failure", error.message);
-}
-
-function askApproval(call, turnId) {
-  const card = add("approval", `Allow ${describeCall(call)}?\n`);
-  for (const approve of [true, false]) {
-    const button = card.appendChild(document.createElement("button"));
-    button.textContent = approve ? "Approve" : "Reject";
-    button.classList.toggle("primary", approve);
-    button.addEventListener(
-      "click",
-      () => turn || takeTurn("decisions", { turnId, callId: call.callId, approve }),
-    );
-  }
-}
-
-function describeCall(call) {
-  return `${call.name}(${JSON.stringify(call.arguments)})`;
-}
-
-/** Adds a row. Its content is set as text, so nothing from the model or a tool can become HTML. */
-function add(className, textContent = "") {
-  const row = log.appendChild(Object.assign(document.createElement("div"), { className, textContent }));
-  log.scrollTop = log.scrollHeight;
   return row;
 }
 
-function setTurn(controller) {
-  turn = controller;
-  send.disabled = Boolean(turn);
-  stop.disabled = !turn;
+function toToolRow(part) {
+  const isIgnored = part.state === "awaiting_approval" && !turns.at(-1).view?.parts.includes(part);
+  const state = isIgnored ? "not_run" : part.state;
+  const detail = JSON.stringify(state === "running" ? part.data : part.output) ?? "";
+  const call = `${part.name}(${JSON.stringify(part.arguments) ?? ""})`;
+  const row = make("div", `tool ${state}`, `${call}\n${state.replace("_", " ")} ${detail}`);
+  const card = document.getElementById("card").content.firstElementChild.cloneNode(true);
+  if (state === "awaiting_approval") row.append(Object.assign(card, { callId: part.callId }));
+  return row;
+}
+
+function describeEnding({ status, error, finishReason = "stop" }) {
+  if (status === "stopped") return "Stopped.";
+  if (status === "cut" || error?.code === "http_status") return "The connection was lost. Ask again.";
+  if (status === "completed" && finishReason !== "stop") return `This may be incomplete (${finishReason}).`;
+  return error?.message;
+}
+
+/** Content is set as text, so nothing from the model or a tool can become HTML. */
+function make(tag, className = "", textContent = "") {
+  return Object.assign(document.createElement(tag), { className, textContent, dir: "auto" });
 }
