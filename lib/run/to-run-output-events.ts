@@ -31,26 +31,27 @@ export function toRunOutputEvents<TAgent extends AnyAgent, const TOptions extend
 
 type Event = RunOutputEvent | RunErrorEvent;
 
-/** How the generator ends for a stream. */
-interface StreamEndings {
+/** What a Readable needs of the generator that a loop does not. */
+interface ForStream {
   /** A failure is the last event, and not a throw. */
   emitErrors?: boolean;
-  /** A read that is pending when the consumer leaves throws, instead of saying that the run is done. */
-  failPendingRead?: boolean;
 }
+
+/** The most events that a stream's generator is left asleep for, within one burst. */
+const BURST_SIZE = 64;
 
 /** Returns the generator that both `toRunOutputEvents` and `toRunOutputReadable` hand out. */
 export function generateEvents(
   result: StreamedRun,
   options: RunOutputOptions,
-  endings: StreamEndings = {},
+  forStream?: ForStream,
 ): AsyncGenerator<Event, void> {
-  const inbox = cancelIfRefused(result, () => new Inbox(bufferLimit(options), selectEvents(options)));
+  const inbox = cancelIfRefused(result, () => new Inbox(options, forStream));
   // A loop does not wait for tools.
   const run = WatchedRun.of(result, 0);
   run.listen(inbox);
   void run.ended.then((ending) => inbox.add(toLastEvent(ending)));
-  return onLeave(inbox.read(endings), () => {
+  return onLeave(inbox.read(), () => {
     inbox.leave();
     run.abort("disconnected", "its consumer left");
   });
@@ -58,36 +59,52 @@ export function generateEvents(
 
 /** The events that a generator has yet to yield. */
 class Inbox extends Subscriber {
+  readonly #forStream: ForStream | undefined;
+  readonly #burstSize: number;
   #queue = new Queue<Event>();
   #hasLeft = false;
-  #wake: (() => void) | undefined;
+  #resume: (() => void) | undefined;
+
+  constructor(options: RunOutputOptions, forStream: ForStream | undefined) {
+    const limit = bufferLimit(options);
+    super(limit, selectEvents(options));
+    this.#forStream = forStream;
+    // A loop gets each event at once, so that it can break in time. For a stream, waking once a burst saves promises.
+    this.#burstSize = forStream ? Math.min(BURST_SIZE, limit / 2) : 0;
+  }
 
   add(event: Event): number {
     if (!this.#hasLeft) this.#queue.push(event);
-    this.#wake?.();
-    this.#wake = undefined;
+    if (this.#queue.size > this.#burstSize) this.#wake();
+    else if (this.#queue.size === 1 && this.#resume) process.nextTick(this.#wake);
     return this.#queue.size;
   }
 
   leave(): void {
     this.#hasLeft = true;
     this.#queue = new Queue();
-    this.#wake?.();
+    this.#wake();
   }
 
-  async *read({ emitErrors, failPendingRead }: StreamEndings): AsyncGenerator<Event, void> {
+  async *read(): AsyncGenerator<Event, void> {
     while (!this.#hasLeft) {
       const event = this.#queue.shift();
       if (!event) {
         await new Promise<void>((resolve) => {
-          this.#wake = resolve;
+          this.#resume = resolve;
         });
         continue;
       }
-      if (event.type === "error" && !emitErrors) throw event.error;
+      if (event.type === "error" && !this.#forStream?.emitErrors) throw event.error;
       yield event;
       if (event.type === "completed" || event.type === "error") return;
     }
-    if (failPendingRead) throw abortError("The stream was destroyed before the run's last event.");
+    // Readable.from takes a finished read for the end even after destroy(), and a cut-off pipeline would succeed.
+    if (this.#forStream) throw abortError("The stream was destroyed before the run's last event.");
   }
+
+  readonly #wake = (): void => {
+    this.#resume?.();
+    this.#resume = undefined;
+  };
 }

@@ -18,8 +18,7 @@ export interface RunOutputReadableOptions extends RunOutputOptions {
  * @throws TypeError if `result` is not a streamed result, or already has a reader.
  */
 export function toRunOutputReadable(result: StreamedRun, options: RunOutputReadableOptions = {}): Readable {
-  // Readable.from takes a finished read for the end even after destroy(), and a cut-off pipeline would succeed.
-  const events = generateEvents(result, options, { emitErrors: options?.emitErrors, failPendingRead: true });
+  const events = generateEvents(result, options, { emitErrors: options.emitErrors });
   // At a high-water mark of 1, the generator is read only when the buffer is empty, so its error discards nothing.
   return Readable.from(events, { objectMode: true, highWaterMark: 1 });
 }
