@@ -5,7 +5,7 @@ import type { LineQueue } from "../records/line-queue.js";
 import { LineWriter } from "../records/line-writer.js";
 import { bufferLimit, checkCallbacks, checkDelays } from "../run/options.js";
 import { type Ending, type RunOutcome, toLastEvent, toOutcome } from "../run/outcome.js";
-import { callOnEnd } from "../run/runs-in-flight.js";
+import { callHandler } from "../run/runs-in-flight.js";
 import { selectEvents } from "../run/subscriber.js";
 import { WatchedRun } from "../run/watched-run.js";
 import { cancelIfRefused } from "../sdk/claim.js";
@@ -90,11 +90,11 @@ export class Delivery {
     const { log, meta } = this.#options;
     if (!log) return undefined;
     const endOffer = this.run.share();
+    const write = async () => log.write(this.#result, { runId: this.#runId, meta });
     const isAtOnce = writesAtOnce(log);
-    const written = (async () => log.write(this.#result, { runId: this.#runId, meta }))();
+    const written = isAtOnce ? write() : callHandler(write).finally(endOffer);
     if (isAtOnce) endOffer();
     const error = await written.then(() => undefined, toError);
-    if (!isAtOnce) endOffer();
     if (error) this.run.fail(error);
     return error;
   }
@@ -107,7 +107,7 @@ export class Delivery {
     const { onEnd } = this.#options;
     try {
       const outcome = onEnd && (await this.outcome());
-      if (outcome) await callOnEnd(() => onEnd(outcome));
+      if (outcome) await callHandler(() => onEnd(outcome));
     } catch (thrown) {
       this.fail(toError(thrown));
     }

@@ -7,17 +7,20 @@ export interface CloseOptions {
   signal?: AbortSignal;
 }
 
-const insideOnEnd = new AsyncLocalStorage<true>();
-let onEndsRunning = 0;
+const insideHandler = new AsyncLocalStorage<{ isRunning: boolean }>();
+let handlersRunning = 0;
 
-/** Calls a run's `onEnd` in such a way that a `close` inside it does not wait for itself. */
-export async function callOnEnd(onEnd: () => unknown): Promise<void> {
-  onEndsRunning++;
+/** Calls a run's `onEnd`, or a wrapper's `write`, in such a way that a `close` inside it does not wait for itself. */
+export async function callHandler(handler: () => unknown): Promise<void> {
+  // A connection that the handler opens keeps this context after the handler is done.
+  const call = { isRunning: true };
+  handlersRunning++;
   try {
-    await insideOnEnd.run(true, onEnd);
+    await insideHandler.run(call, handler);
   } finally {
+    call.isRunning = false;
     // On Node 20, a storage that is enabled costs every promise in the process.
-    if (--onEndsRunning === 0) insideOnEnd.disable();
+    if (--handlersRunning === 0) insideHandler.disable();
   }
 }
 
@@ -43,7 +46,7 @@ export class RunsInFlight {
     };
     if (signal?.aborted) cancel();
     signal?.addEventListener("abort", cancel);
-    await Promise.allSettled([closing, ...(insideOnEnd.getStore() ? [] : this.#runs.values())]);
+    await Promise.allSettled([closing, ...(insideHandler.getStore()?.isRunning ? [] : this.#runs.values())]);
     signal?.removeEventListener("abort", cancel);
     return closing;
   }

@@ -286,7 +286,7 @@ describe("openRunLog", () => {
     });
   }
 
-  it("works through the user's wrapper, even one that waits first and writes to two logs", async () => {
+  it("works through the user's wrapper, even one that waits first, writes to two logs and closes them", async () => {
     const outs = [sink(), sink()];
     const logs = outs.map((out) => openRunLog(out));
     const [held, waited] = [gate(), deferred()];
@@ -296,7 +296,8 @@ describe("openRunLog", () => {
         await sleep(5);
         waited.resolve(new Date().toISOString());
         held.open();
-        for (const log of logs) await log.write(result, { ...entry, meta: "wrapped" });
+        for (const log of logs)
+          await log.write(result, { ...entry, meta: "wrapped" }).then(() => log.close());
       },
     };
     const { records } = await send(

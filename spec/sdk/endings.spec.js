@@ -91,9 +91,10 @@ describe("a provider's stream", () => {
       [chunk({ content: "a" }), { choices: [{ index: 0, finish_reason: "error", error: overloaded.error }] }],
     ],
     ["anthropic", [...anthropic(undefined, anthropicText("a")), overloaded]],
+    ["responses", withLast(() => ({ type: "error", code: "server_error", message: "Overloaded" }))],
   ];
   for (const [api, answer] of messages) {
-    it(`throws the provider's own message for a failure from ${api}, and masks it for a client`, async () => {
+    it(`throws the provider's own message for ${answer.at(-1).type ?? "a failure"} from ${api}, and masks it for a client`, async () => {
       expect((await drain(toRunOutputEvents(await begin(api, [answer])))).error.message).to.equal(
         "Overloaded",
       );
@@ -133,6 +134,14 @@ describe("a provider's stream", () => {
     expect(await told(begin("google", [thinking]))).to.deep.equal(["a", "Hm.", "stop"]);
     const chunks = [chunk({ reasoning_text: "Hm." }), chunk({ content: "a" }, "stop")];
     expect(await told(begin("chat", [chunks]))).to.deep.equal(["a", "Hm.", "stop"]);
+  });
+
+  it("makes text of a delta that is a number, and skips one that is null", async () => {
+    expect(
+      await told(begin("chat", [[chunk({ content: "No. " }), chunk({ content: 7 }, "stop")]])),
+    ).to.deep.equal(["No. 7", "", "stop"]);
+    const records = await sent(start([[emit({ type: "output_text_delta", delta: null }), message("a")]]));
+    expect([textOf(records), records.at(-1).finalOutput]).to.deep.equal(["a", "a"]);
   });
 
   it("reads an older AI SDK provider's plain finish reason", async () => {

@@ -123,6 +123,29 @@ describe("a tool's status", () => {
     }
   });
 
+  it("comes with the output of a computer, a patch and a shell, when a later shell outlasts a cancel", async () => {
+    const controller = new AbortController();
+    const exit = exits({ type: "exit", exitCode: 0 });
+    const run = ({ commands }) => (commands[0] === "ls" ? exit() : new Promise(() => controller.abort()));
+    const calls = [computerCall, patchCall, shellCall, { ...shellCall, action: { commands: ["sleep"] } }];
+    const tools = [computer(async () => {}), patch(async () => ({ output: "gone" })), shell(run)];
+    const result = start(
+      [calls.map((each, n) => ({ ...each, callId: `c${n}` }))],
+      { tools },
+      { signal: controller.signal },
+    );
+    expect(
+      ofType(await sent(result, { ...ALL, toolGraceMs: 1 }), "tool_output").map(({ status, output }) => [
+        status,
+        output,
+      ]),
+    ).to.deep.equal([
+      ["ok", "data:image/png;base64,AAAA"],
+      ["ok", "gone"],
+      ["ok", (await exit()).output],
+    ]);
+  });
+
   it("is not given to a second handoff, which the SDK answers like a tool", async () => {
     const handoffs = ["B", "C"].map((name) => makeAgent([["ok"]], { name }));
     const records = await sent(

@@ -57,7 +57,8 @@ export function readAiSdkPart(part: AiSdkPart, response: ModelResponse): void {
       if (!part.preliminary) response.advanceCall(part.toolCallId, "finished");
       break;
     case "error":
-      response.fail(part.error);
+      // The Responses API has an event of this type too, with its message at the top.
+      response.fail(part.error ?? part);
       break;
     case "finish": {
       const reason =

@@ -61,7 +61,8 @@ export class ModelStream {
     if (event.type === "output_text_delta") {
       const [index, id] = [event.providerData?.output_index, event.itemId];
       if (typeof event.delta === "string") this.#addText(event.delta, index, id);
-      else {
+      else if (typeof event.delta === "number") this.#addText(String(event.delta), index, id);
+      else if (event.delta) {
         this.#hadParts = true;
         readContentParts(event.delta, (text) => this.#addText(text, index, id), this.#response);
       }

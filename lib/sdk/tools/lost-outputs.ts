@@ -1,7 +1,7 @@
 // When a turn breaks off, the SDK stores none of its outputs. All that is left of them is the text that each
 // tool's end hook was given, and that is the same whether the tool returned the text or threw it.
 import type { RunItem } from "@openai/agents";
-import type { ToolStatus } from "../../protocol/tool-calls.js";
+import type { ToolCallName, ToolStatus } from "../../protocol/tool-calls.js";
 import type { OpenCall } from "./open-call.js";
 import { ABORTED, statusInText } from "./tool-status.js";
 
@@ -18,14 +18,15 @@ export interface Breakdown {
 /** A tool's output, as the item that the SDK would have made of it. */
 export interface LostOutput {
   item: RunItem;
-  status: ToolStatus;
+  /** Unset where the item tells. */
+  status?: ToolStatus;
 }
 
 const EXCEPTION = /^[\w$]*(Error|Exception)\b/;
 /** A minifier leaves the SDK's error classes with names of a few characters. */
 const MINIFIED_EXCEPTION = /^[\w$]{1,3}: /;
 
-/** Returns the outputs of the function calls whose tools have ended. An exception's text is never one. */
+/** Returns the outputs of the calls whose tools have ended. An exception's text is never one. */
 export function lostOutputs(calls: OpenCall[], breakdown: Breakdown): LostOutput[] {
   const { error, abortReason, rejections = [] } = breakdown;
   const thrown = [error, (error as { error?: unknown } | undefined)?.error].map(toText);
@@ -33,16 +34,18 @@ export function lostOutputs(calls: OpenCall[], breakdown: Breakdown): LostOutput
     ...calls.map(({ end }) => (end && thrown.includes(end.text) ? end.time : Infinity)),
   );
 
-  return calls.flatMap(({ name, item, end }) => {
-    if (!item || !end || name.kind !== "function") return [];
+  return calls.flatMap(({ name, item, end }): LostOutput[] => {
+    if (!item || !end) return [];
     const { text, time } = end;
     if (text === ABORTED || text.startsWith("AbortError") || text === toText(abortReason)) return [];
+    if (name.kind !== "function") return [{ item: toItem(item, toLocalResult(name, text)) }];
     const hasReturned = firstThrowAt < Infinity && time < firstThrowAt;
     const hasThrown =
       thrown.includes(text) || (!hasReturned && (EXCEPTION.test(text) || MINIFIED_EXCEPTION.test(text)));
-    if (hasThrown) return [{ item: toItem(item, undefined), status: statusOfThrow(text) }];
+    if (hasThrown)
+      return [{ item: toItem(item, toFunctionResult(name, undefined)), status: statusOfThrow(text) }];
     const status = rejections.includes(text) ? "not_run" : (statusInText(text) ?? "ok");
-    return [{ item: toItem(item, text), status }];
+    return [{ item: toItem(item, toFunctionResult(name, text)), status }];
   });
 }
 
@@ -52,13 +55,32 @@ function statusOfThrow(text: string): ToolStatus {
   return text.includes(": Tool output guardrail triggered") ? "ok" : "failed";
 }
 
-function toItem(call: RunItem, output: string | undefined): RunItem {
-  const { name, namespace, callId } = call.rawItem as { name: string; namespace?: string; callId: string };
-  const rawItem = {
-    ...{ type: "function_call_result", name, ...(namespace && { namespace }), callId, status: "completed" },
-    output: { type: "text", text: output ?? "" },
-  };
-  return { type: "tool_call_output_item", agent: "agent" in call && call.agent, rawItem, output } as RunItem;
+interface Result {
+  rawItem: object;
+  output: unknown;
+}
+
+function toFunctionResult({ kind: _, ...name }: ToolCallName, output: string | undefined): Result {
+  const text = { type: "text", text: output ?? "" };
+  return { rawItem: { type: "function_call_result", ...name, status: "completed", output: text }, output };
+}
+
+/** The SDK catches what these tools throw, so their text is always a result. */
+function toLocalResult({ kind, callId }: ToolCallName, text: string): Result {
+  if (kind === "computer") {
+    const data = text && `data:image/png;base64,${text}`;
+    return {
+      rawItem: { type: "computer_call_result", callId, output: { type: "computer_screenshot", data } },
+      output: data,
+    };
+  }
+  const output = kind === "shell" ? JSON.parse(text) : text;
+  return { rawItem: { type: `${kind}_call_output`, callId, status: "completed", output }, output };
+}
+
+function toItem(call: RunItem, result: Result): RunItem {
+  const agent = "agent" in call && call.agent;
+  return { type: "tool_call_output_item", agent, executionStatus: "executed", ...result } as RunItem;
 }
 
 function toText(value: unknown): string | undefined {

@@ -93,14 +93,16 @@ export class ToolTracker {
 
   /**
    * Emits the outputs that only the hooks have told of.
-   * @returns each such call's item, followed by its output's.
+   * @returns the item of each function call that has an output, followed by that output's.
    */
   recoverOutputs(breakdown: Breakdown): RunItem[] {
     const calls = new Map([...this.#open.values()].map((call) => [call.name.callId, call]));
     return lostOutputs([...calls.values()], breakdown).flatMap(({ item, status }) => {
       const call = calls.get((item.rawItem as { callId: string }).callId);
       this.add(item, status);
-      return "output" in item && item.output !== undefined ? [call?.item as RunItem, item] : [];
+      return call?.name.kind === "function" && "output" in item && item.output !== undefined
+        ? [call?.item as RunItem, item]
+        : [];
     });
   }
 
