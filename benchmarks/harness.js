@@ -1,6 +1,7 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { createServer, get } from "node:http";
+import { getHeapCodeStatistics } from "node:v8";
 import { Agent, run, setTracingDisabled } from "@openai/agents";
 
 setTracingDisabled(true);
@@ -127,8 +128,10 @@ export async function startLoad() {
   };
 }
 
+/** Without compiled code, which goes on growing for as long as the engine finds more to optimise. */
 export function heapUsed() {
   globalThis.gc();
   globalThis.gc();
-  return process.memoryUsage().heapUsed;
+  const code = getHeapCodeStatistics();
+  return process.memoryUsage().heapUsed - code.code_and_metadata_size - code.bytecode_and_metadata_size;
 }

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { Readable } from "node:stream";
-import { readRunOutput } from "run-output-stream/client";
+import { readRunOutput, reduceRun } from "run-output-stream/client";
 import split2 from "split2";
 import { cpuMedians, discard } from "./harness.js";
 
@@ -39,7 +39,16 @@ export async function reader() {
     return [`one ${megabytes} MB line`, () => discard(readRunOutput(line()))];
   };
   const times = await cpuMedians(Object.fromEntries([5, 20].map(longLine)), 9);
+  const delta = { type: "text_delta", delta: " word" };
+  const fold = (count) => () => {
+    for (let view, index = 0; index < count; index++) view = reduceRun(view, delta);
+  };
+  const folds = await cpuMedians({ 10000: fold(10_000), 1000000: fold(1_000_000) }, 9);
   return [
+    ...Object.entries(folds).map(([count, time]) => [
+      `reduceRun: ${count} deltas`,
+      `${((time * 1000) / count).toFixed(2)} µs a delta`,
+    ]),
     ...Object.entries(rates).map(([name, time]) => [
       `reading: ${name}`,
       `${(LINES / time / 1000).toFixed(2)} million lines/s`,

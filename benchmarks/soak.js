@@ -10,7 +10,7 @@ import { sendNdjson } from "run-output-stream";
 import { answer, done, heapUsed, runModel } from "./harness.js";
 
 const [RUNS, AT_ONCE, TIME_LIMIT_MS] = [10_000, 1000, 300_000];
-/** Allows for compiled code and the like. At 20 bytes a run, it is less than one leaked object each. */
+/** Allows for the engine's own tables. At 20 bytes a run, it is less than one leaked object each. */
 const HEAP_NOISE = 200_000;
 const FATES = ["complete", "complete", "fail", "disconnect", "stall", "stall and disconnect"];
 
