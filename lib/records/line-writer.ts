@@ -25,7 +25,7 @@ export interface LineOptions<TEvent> {
  * The one path from a run to the lines of a response, a store or a log. Each event is encoded as it happens.
  * Once `map` has thrown, nothing can be redacted, so only a masked error follows.
  */
-export class LineWriter<TEvent> extends Subscriber {
+export class LineWriter<TEvent extends { type: string; error?: Error }> extends Subscriber {
   readonly lines: LineQueue;
   readonly #options: LineOptions<TEvent>;
   #fault: Error | undefined;
@@ -53,7 +53,10 @@ export class LineWriter<TEvent> extends Subscriber {
   end(event: TEvent): void {
     this.write(event);
     if (this.#fault && !this.lines.closed) {
-      this.lines.push(encodeRecord({ ...maskedError(codeOf(this.#fault)), ...this.#options.stamp?.(event) }));
+      // The run's own code still has to get through: it may withdraw the text.
+      this.lines.push(
+        encodeRecord({ ...maskedError(codeOf(event.error ?? this.#fault)), ...this.#options.stamp?.(event) }),
+      );
     }
     this.lines.end();
   }

@@ -115,6 +115,31 @@ describe("sendNdjson", () => {
     expect(setup.paid.runs).to.equal(0);
   });
 
+  it("still tells of a guardrail when map throws on an output that is recovered after it", async () => {
+    const inputGuardrails = [
+      { name: "no", run: () => nextTurn().then(() => ({ behavior: { type: "throwException" } })) },
+    ];
+    const tools = [makeTool("f"), makeTool("g", undefined, { inputGuardrails })];
+    const { records, outcome } = await send(
+      () => start([["a", call("f", "c1"), call("g", "c2")]], { tools }),
+      {
+        emitToolOutputs: true,
+        map: (record) => (record.type === "tool_output" ? fail(new Error("boom"))() : record),
+      },
+    );
+    expect([(await records()).at(-1).error.code, (await outcome).code]).to.deep.equal([
+      "guardrail_tripped",
+      "guardrail_tripped",
+    ]);
+  });
+
+  it("does not take a fast client for a slow one because of a burst", async () => {
+    const { records } = await send(() => start([[nextTurn, ...Array(100).fill("a")]]), {
+      maxBufferedEvents: 8,
+    });
+    expect((await records()).at(-1).type).to.equal("completed");
+  });
+
   it("ends on an error line when map throws on the last record", async () => {
     const { records, outcome } = await send(() => start([["a"]]), {
       map: (record) => ({ n: record.delta.length }),
@@ -217,6 +242,11 @@ describe("sendNdjson", () => {
       expect(typesOf(out.records())).to.deep.equal(["started", "tool_call", "tool_output", "completed"]);
       expect(out.records()[0]).to.deep.include({ runId: "r1", meta: { user: 7 }, via: "log" });
       expect(out.records()[3]).to.have.property("history");
+    });
+
+    it("shares the run with the log alone", async () => {
+      const { result } = await send(() => stream(heldInTool().agent), { log: openRunLog(sink()) });
+      expect(() => toRunOutputEvents(result)).to.throw(TypeError, "only once");
     });
 
     it("finishes the log and calls onEnd while the client is stalled, and loses the client nothing", async () => {

@@ -38,6 +38,15 @@ describe("heartbeats", () => {
     await reader.cancel();
   });
 
+  it("stop with the run, even if the body is never read", async () => {
+    const timers = () => process.getActiveResourcesInfo().filter((name) => name === "Timeout").length;
+    await nextTurn();
+    const [before, handled] = [timers(), deferred()];
+    toNdjsonResponse(await start([["a"]]), { waitUntil: handled.resolve });
+    await handled.promise;
+    expect(timers()).to.be.at.most(before);
+  });
+
   it("do not follow the last line, nor split a large one, for a slow reader", async () => {
     const response = toNdjsonResponse(await start([["x".repeat(200_000), () => sleep(20)]]), {
       heartbeatMs: 1,

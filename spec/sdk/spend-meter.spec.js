@@ -105,6 +105,18 @@ describe("what a logged run has spent", () => {
     expect(await cost(result)).to.deep.equal([15, 15]);
   });
 
+  it("includes a silent sub-agent that runs after a late adapter has come", async () => {
+    const [held, other, context] = [gate(), gate(), new RunContext()];
+    const tools = [subAgent("helper", [[held.model, "a"]], {}, { onStream() {} })];
+    const result = await start([[ask("helper", "c1")], ["ok"]], { tools }, { context });
+    await held.reached;
+    const beside = cost(await start([[other.model, "a"]], {}, { context }));
+    setImmediate(held.open);
+    expect(await cost(result)).to.deep.equal([15, 15]);
+    other.open();
+    expect(await beside).to.deep.equal([5, 20]);
+  });
+
   for (const status of ["completed", "incomplete"]) {
     it(`has the cached and reasoning tokens of a response that is ${status}`, async () => {
       const details = {

@@ -107,6 +107,14 @@ describe("reportSubAgent", () => {
     expect(JSON.stringify(records)).not.to.match(/SECRET_PROMPT|rawItem|durationMs/);
   });
 
+  it("does not log a sub-agent's handoff", async () => {
+    const handoffs = [makeAgent([["Done."]], { name: "B" })];
+    const { records } = await logged(
+      stream(desk(subAgent("clerk", [[call("transfer_to_B", "h1")]], { handoffs }))),
+    );
+    expect(lines(records)).to.deep.equal(["clerk tool_call", "clerk ok"]);
+  });
+
   it("logs what a sub-agent did before it failed, beside a tool that threw", async () => {
     const tools = [
       refund(),

@@ -3,7 +3,7 @@ import { expect } from "chai";
 import { toRunOutputEvents } from "run-output-stream";
 import { ALL, collect, drain, ofType, typesOf } from "../support/observe.js";
 import { response, startProvider } from "../support/provider.js";
-import { call, deferred, fail, makeAgent, makeTool, start, stream } from "../support/script.js";
+import { call, deferred, fail, makeAgent, makeTool, nextTurn, start, stream } from "../support/script.js";
 
 const echo = () => makeTool("echo", ({ n }) => `out ${n}`);
 const eventsOf = async (result) => collect(toRunOutputEvents(await result, ALL));
@@ -26,6 +26,17 @@ describe("a run's tool calls", () => {
     ];
     const events = await eventsOf(start([[call("slow", "c1"), call("fast", "c2")], ["ok"]], { tools }));
     expect(summary(events)).to.deep.equal(["c1: late", "c2: early"]);
+  });
+
+  it("gives each event once when the SDK streams an item again", async () => {
+    const result = await start([[call("echo", "c1")], [nextTurn, "ok"]], { tools: [echo()] });
+    let repeats = 0;
+    const { events } = await drain(toRunOutputEvents(result, ALL), ({ type }) => {
+      if (type !== "tool_output" || repeats++ > 0) return;
+      for (const item of result.newItems)
+        result._addItem({ type: "run_item_stream_event", name: "tool_called", item });
+    });
+    expect(typesOf(events)).to.deep.equal(["tool_call", "tool_output", "text_delta", "completed"]);
   });
 
   it("keeps apart two agents' calls with one id", async () => {

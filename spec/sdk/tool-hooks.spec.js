@@ -36,6 +36,17 @@ describe("a tool's duration", () => {
     expect(slow).to.be.at.least(Math.floor(times.other));
     expect(fast - times.pay).to.be.below(times.other - times.pay);
   });
+
+  it("is known when the handoff to its agent waits in the stream behind 200 outputs", async () => {
+    const handoffs = [makeAgent([[call("pay", "last")], ["ok"]], { name: "B", tools: [pay()] })];
+    const calls = Array.from({ length: 200 }, (_, index) => call("pay", `c${index}`));
+    const { records } = await logged(
+      start([[...calls, call("transfer_to_B", "h1")]], { handoffs, tools: [pay()] }),
+    );
+    expect(ofType(records, "tool_output").at(-1))
+      .to.nested.include({ "item.callId": "last" })
+      .and.have.property("durationMs");
+  });
 });
 
 describe("a tool that has finished", () => {

@@ -15,6 +15,7 @@ import {
   textOf,
   typesOf,
   until,
+  untilCollected,
 } from "../support/observe.js";
 import { check } from "../support/property.js";
 import { runPlans, startPlan } from "../support/random-runs.js";
@@ -108,6 +109,18 @@ export function behavesLikeAStore(open) {
     held.open();
     expect(await collect(await other.follow(runId))).to.have.length(202);
     expect(await collect(readRunOutput((await stalls.answer).body))).to.have.length(202);
+  });
+
+  it("holds nothing of a follower that has left", async () => {
+    const [owner, other] = await open();
+    const { runId } = await owner.start(await start([["a", gate().model]]));
+    const visit = async (store) => {
+      const request = { method: "GET", signal: Object.assign(new EventTarget(), { aborted: false }) };
+      await toNdjsonResponse(await store.follow(runId), { request }).body.cancel();
+      return new WeakRef(request.signal);
+    };
+    await untilCollected([await visit(owner), await visit(other)]);
+    await owner.cancel(runId);
   });
 
   it("replays a long run whole and in order, from any place", async () => {
