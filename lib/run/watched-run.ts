@@ -114,7 +114,10 @@ export class WatchedRun {
     }
     if (ending.status !== "completed") {
       // What the run died of matters more than why the rest of it could not be read.
-      await this.#sdk.recover(ending.error, this.toolGraceMs ?? DEFAULT_GRACE_MS).catch(() => {});
+      const tripped = await this.#sdk
+        .recover(ending.error, this.toolGraceMs ?? DEFAULT_GRACE_MS)
+        .catch(() => {});
+      if (tripped) ending = { status: "failed", error: tripped };
     }
     await this.#sdk.close();
     return ending;

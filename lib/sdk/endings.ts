@@ -58,6 +58,18 @@ export function explainFailure(thrown: unknown, last: LastResponse): Error {
   return last.ending === "length" ? withCode(error, "incomplete") : error;
 }
 
+/** Returns an error if a guardrail has tripped. After a cancel, the SDK may report only the abort. */
+export function trippedGuardrail({
+  inputGuardrailResults,
+  outputGuardrailResults,
+}: StreamedRun): Error | undefined {
+  const tripped = [...inputGuardrailResults, ...outputGuardrailResults].find(
+    ({ output }) => output.tripwireTriggered,
+  );
+  const message = `The guardrail ${tripped?.guardrail.name} tripped as the run was being stopped.`;
+  return tripped && withCode(new Error(message), "guardrail_tripped");
+}
+
 function providerError(message = "The provider reported that its response failed.", options?: ErrorOptions) {
   return new Error(message, options);
 }

@@ -3,7 +3,8 @@ import type { AgentInputItem, RunItem, RunStreamEvent } from "@openai/agents";
 import type { RunUsage } from "../protocol/answer.js";
 import type { ExtractedToolCall } from "../protocol/tool-calls.js";
 import { claim } from "./claim.js";
-import { explainFailure, toCompleted } from "./endings.js";
+import { explainFailure, toCompleted, trippedGuardrail } from "./endings.js";
+import { codeOf } from "./error-codes.js";
 import type { CompletedEvent, Emit, StreamedRun } from "./events.js";
 import { repairHistory } from "./models/messages.js";
 import { abortReason, checkPrivateMembers, keepQueueOnError, traceIdOf } from "./private-members.js";
@@ -54,8 +55,7 @@ export class SdkRun {
     translator.begin(result.state.currentAgent);
     const { model, tools } = translator;
     this.#watch = { stored, translator };
-    await undefined;
-    stored.resumeCalls(tools);
+    await stored.resumeCalls(tools);
 
     try {
       for (let next = await this.#reader.read(); !next.done; next = await this.#reader.read()) {
@@ -77,13 +77,17 @@ export class SdkRun {
     this.#reader.cancel().catch(() => {});
   }
 
-  /** After a failure: waits up to `graceMs` for the tools still running, and emits all that the stream lost. */
-  async recover(error: Error, graceMs: number): Promise<void> {
-    if (!this.#watch) return;
+  /**
+   * After a failure: waits up to `graceMs` for the tools and guardrails still running, and emits all that the stream lost.
+   * @returns the error of a guardrail that has tripped meanwhile. What it blocked must not pass for merely stopped.
+   */
+  async recover(error: Error, graceMs: number): Promise<Error | undefined> {
+    if (!this.#watch) return undefined;
     const { stored, translator } = this.#watch;
     const result = this.#result;
     stored.recoverLost(translator, this.#meter, error);
-    if (graceMs > 0 && translator.tools.isBusy) {
+    const { inputGuardrails, outputGuardrails } = result.state.currentAgent;
+    if (graceMs > 0 && (translator.tools.isBusy || inputGuardrails.length + outputGuardrails.length > 0)) {
       await settledOrLate(result.completed, graceMs);
       stored.recoverLost(translator, this.#meter, error);
     }
@@ -94,6 +98,7 @@ export class SdkRun {
         behavior.type === "rejectContent" ? behavior.message : [],
       ),
     });
+    return graceMs > 0 && codeOf(error) !== "guardrail_tripped" ? trippedGuardrail(result) : undefined;
   }
 
   /** Lets go of the run's agents and tools. */

@@ -38,14 +38,13 @@ export class StoredItems {
     void nextTurn().then(() => {
       this.#hasReadBacklog = !result.cancelled;
     });
-    // A run that has already come to a pause of its own also has interruptions, but it is over.
-    void Promise.race([result.completed, "going"]).then((state) => {
-      this.#isResumed &&= state === "going";
-    });
   }
 
   /** Hands the calls that were left open at a pause to the tracker. */
-  resumeCalls(tools: ToolTracker): void {
+  async resumeCalls(tools: ToolTracker): Promise<void> {
+    // A run that has already come to a pause of its own also has interruptions, but it is over.
+    const isGoing = await Promise.race([this.#result.completed, true]).catch(() => false);
+    if (!isGoing && !this.#wasDead) this.#isResumed = false;
     if (!this.#isResumed) return;
     const { interruptions, cancelled } = this.#result;
     // The agent that asked may be a sub-agent, whose stream says nothing until the approved tool is done.

@@ -97,6 +97,19 @@ describe("sendNdjson", () => {
     expect(errors.map(({ name }) => name)).to.deep.equal(["OutputGuardrailTripwireTriggered", "Error"]);
   });
 
+  for (const side of ["inputGuardrails", "outputGuardrails"]) {
+    it(`tells onEnd when one of the ${side} trips after the client has left, so that nothing blocked is saved`, async () => {
+      const [checking, verdict] = [deferred(), deferred()];
+      const guardrails = [{ name: "no", execute: () => checking.resolve() ?? verdict.promise }];
+      const { leave, outcome, result } = await send(() => start([["bad"]], { [side]: guardrails }));
+      await checking.promise;
+      leave();
+      await until(() => result.cancelled);
+      verdict.resolve({ tripwireTriggered: true });
+      expect(await outcome).to.include({ status: "failed", code: "guardrail_tripped" });
+    });
+  }
+
   it("stops the run and ends on a masked error line when map throws", async () => {
     const [setup, boom] = [heldInTool(), new Error("SECRET")];
     const map = (record) => (record.type === "tool_call" ? fail(boom)() : record);

@@ -14,7 +14,7 @@ import {
   typesOf,
 } from "../support/observe.js";
 import { anthropic, anthropicText, chunk, gemini, response, startProvider } from "../support/provider.js";
-import { call, emit, gate, makeTool, message, start } from "../support/script.js";
+import { ask, call, emit, gate, makeTool, message, nextTurn, start, subAgent } from "../support/script.js";
 
 const begin = async (api, answers, config, options) =>
   start([], { model: (await startProvider(answers))[api], ...config }, options);
@@ -268,6 +268,19 @@ describe("an adapter that comes late", () => {
     const events = toRunOutputEvents(result, ALL);
     controller.abort();
     expect(outline((await drain(events)).events)).to.deep.equal(expected);
+  });
+
+  it("reports a run that has come to a pause in the stream's own order", async () => {
+    const tools = [
+      subAgent("clerk", [[call("pay", "p1")]], {
+        tools: [makeTool("pay", undefined, { needsApproval: true })],
+      }),
+    ];
+    const result = await start([[ask("clerk", "c1")]], { tools });
+    await result.completed;
+    await nextTurn();
+    await nextTurn();
+    expect(typesOf(await sent(result, EVERYTHING))).to.deep.equal(["tool_call", "completed"]);
   });
 
   it("withholds text that a guardrail has already blocked", async () => {

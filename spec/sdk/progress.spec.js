@@ -255,6 +255,24 @@ describe("emitCitations", () => {
     expect(cited(await play("chat", [chunks], {}, {}))).to.deep.equal(["a", "b"]);
   });
 
+  it("comes where a Responses stream annotates its text, and not again from the finished response", async () => {
+    const annotation = { type: "url_citation", ...url, start_index: 0, end_index: 1 };
+    const content = [{ type: "output_text", text: "ab", annotations: [annotation] }];
+    const answer = response({ type: "message", id: "m1", role: "assistant", status: "completed", content });
+    const events = answer.toSpliced(
+      1,
+      0,
+      { type: "response.output_text.delta", output_index: 0, delta: "a" },
+      { type: "response.output_text.annotation.added", output_index: 0, annotation },
+      { type: "response.output_text.delta", output_index: 0, delta: "b" },
+    );
+    expect(cited(await play("responses", [events], {}, options))).to.deep.equal([
+      "a",
+      { kind: "url", ...url, start: 0, end: 1 },
+      "b",
+    ]);
+  });
+
   it("comes from the finished response where a server streams none", async () => {
     const annotations = [{ type: "file_citation", file_id: "f1", filename: "a.pdf", index: 1 }];
     const content = [{ type: "output_text", text: "a", annotations }];
