@@ -128,10 +128,11 @@ export async function startLoad() {
   };
 }
 
-/** Without compiled code, which goes on growing for as long as the engine finds more to optimise. */
+/** With buffers, but without compiled code, which goes on growing for as long as the engine finds more to optimise. */
 export function heapUsed() {
   globalThis.gc();
   globalThis.gc();
+  const { heapUsed, arrayBuffers } = process.memoryUsage();
   const code = getHeapCodeStatistics();
-  return process.memoryUsage().heapUsed - code.code_and_metadata_size - code.bytecode_and_metadata_size;
+  return heapUsed + arrayBuffers - code.code_and_metadata_size - code.bytecode_and_metadata_size;
 }

@@ -58,6 +58,6 @@ export async function memory() {
     (body) => result.completed.then(() => body.destroy()),
   );
   return [
-    ["heap per unread delta, client stalled", `${((heap[1] - heap[0]) / (late - early)).toFixed(0)} bytes`],
+    ["memory per unread delta, client stalled", `${((heap[1] - heap[0]) / (late - early)).toFixed(0)} bytes`],
   ];
 }

@@ -12,7 +12,7 @@ import {
 } from "run-output-stream";
 import { cpuRatios, isDelta, runDeltas, startLoad } from "./harness.js";
 
-const ROUNDS = Number(process.env.ROUNDS ?? 9);
+const ROUNDS = Number(process.env.ROUNDS ?? 7);
 
 export const viaPipeline = (result, out, options) =>
   pipeline(toRunOutputReadable(result, options), createNdjsonTransform(), out);

@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { createClient } from "redis";
 
 /** Connects to the Redis on a Unix socket. */
-export const connectRedis = (path) =>
-  createClient({ socket: { path } })
+export const connectRedis = (path, options) =>
+  createClient({ socket: { path }, ...options })
     .on("error", () => {})
     .connect();
 
