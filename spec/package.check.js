@@ -38,6 +38,7 @@ describe("a new user", () => {
         finalOutput: "Hello.",
       });
 
+      expect(existsSync(join(folder, "node_modules/redis"))).to.equal(false);
       const required =
         'require("run-output-stream").sendNdjson.name + require("run-output-stream/client").readRunOutput.name';
       expect(await shell(`node -p '${required}'`, folder)).to.equal("sendNdjsonreadRunOutput\n");
