@@ -6,7 +6,7 @@ import { connectRedis, startRedis } from "../spec/support/redis.js";
 import { answer, isDelta, median, runModel } from "./harness.js";
 
 const [RUNS, SECONDS, ROUNDS] = [500, 4, 3];
-const RATES = (process.env.RATES ?? "10,50").split(",").map(Number);
+const RATES = (process.env.RATES ?? "10,30,50").split(",").map(Number);
 
 /** A run whose deltas are the times at which they were made. It keeps to its rate for as long as the machine can. */
 const timedRun = (rate, begun) =>
@@ -78,7 +78,7 @@ async function measure(follow, rate, redisCpuMs) {
 /** 500 runs with a follower each, in one process, on a Redis of its own. It needs `redis-server`. */
 export async function stores() {
   const server = await startRedis();
-  // When the machine is saturated, resumable-stream's commands would outwait the client's default timeout.
+  // The client's default timeout costs a timer for each command. The store does without, so resumable-stream does too.
   const connect = () => connectRedis(server.path, { commandOptions: { timeout: undefined } });
   const [redis, subscriber] = [await connect(), await connect()];
   const redisCpuMs = async () =>
@@ -105,8 +105,9 @@ export async function stores() {
     }
   } finally {
     await close();
-    redis.destroy();
-    subscriber.destroy();
+    // resumable-stream is still unsubscribing, and does not catch the error of a command that is cut off.
+    await sleep(300);
+    await Promise.all([redis.close(), subscriber.close()]);
     await server.stop();
   }
   return rows;

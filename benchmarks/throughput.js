@@ -66,6 +66,9 @@ export async function paced() {
     sendNdjson,
     "sendNdjson with every event on": (result, res) =>
       sendNdjson(result, res, {
+        emitMessageStarts: true,
+        emitReasoning: true,
+        emitAgentUpdates: true,
         emitToolCalls: true,
         emitToolOutputs: true,
         emitToolProgress: true,
