@@ -21,7 +21,7 @@ export async function startRedis(...args) {
       await (server.kill(signal) && once(server, "exit"));
   };
   const launch = async () => {
-    const options = ["--port", "0", "--unixsocket", path, "--dir", dir, "--save", "86400 1", ...args];
+    const options = ["--port", "0", "--unixsocket", path, "--dir", dir, "--save", "86400", "1", ...args];
     server = spawn(process.env.REDIS_SERVER ?? "redis-server", options, {
       stdio: ["ignore", "pipe", "inherit"],
     });
