@@ -1,23 +1,24 @@
-export type { DeliveryOptions } from "./delivery/delivery.js";
-export type { StoredRun } from "./delivery/stored-run.js";
 export { type NodeResponse, sendNdjson, sendSse } from "./http/node-senders.js";
-export type { ConnectionOptions, SendOptions } from "./http/reply.js";
+export type { ProtocolOptions, SendOptions } from "./http/reply.js";
+export type { ConnectionOptions } from "./http/transmission.js";
 export { type ResponseOptions, toNdjsonResponse, toSseResponse } from "./http/web-senders.js";
+export type { DeliveryOptions } from "./lines/line-writer.js";
+export type { StoredRun } from "./lines/stored-run.js";
 export type {
   LogHistory,
   RunAccount,
-  RunLogEntry,
   RunLogEvent,
   RunLogRecord,
   StartedRecord,
 } from "./log/log-records.js";
-export { type ReadLogOptions, readRunLog } from "./log/read-run-log.js";
+export { type ReadLogOptions, type RunLogError, readRunLog } from "./log/read-run-log.js";
 export { openRunLog, type RunLog, type RunLogOptions } from "./log/run-log.js";
-export type * from "./protocol/index.js";
+export type { Protocol, ProtocolRecord, ProtocolResponse } from "./protocol/protocol.js";
 export type { NdjsonOptions } from "./records/encoders.js";
 export type { RunOutcome } from "./run/outcome.js";
+export type { RunLogEntry, RunOptions } from "./run/read-run.js";
+export { reportProgress, reportSubAgent } from "./run/reports.js";
 export type { CloseOptions } from "./run/runs-in-flight.js";
-export { toRunOutputEvents } from "./run/to-run-output-events.js";
 export type {
   AgentUpdatedEvent,
   CompletedEvent,
@@ -31,8 +32,13 @@ export type {
   ToolProgressEvent,
 } from "./sdk/events.js";
 export { extractToolCalls } from "./sdk/tools/extract-tool-calls.js";
-export { reportProgress, reportSubAgent } from "./sdk/tools/reports.js";
 export { createRunStore, type MemoryStoreOptions } from "./store/memory-store.js";
 export type { FollowOptions, RunStore, StartOptions } from "./store/run-store.js";
-export { createNdjsonTransform } from "./streams/create-ndjson-transform.js";
-export { type RunOutputReadableOptions, toRunOutputReadable } from "./streams/to-run-output-readable.js";
+export { type RunEventOptions, toRunOutputEvents } from "./streams/to-run-output-events.js";
+export {
+  type RunOutputReadable,
+  type RunOutputReadableOptions,
+  toRunOutputReadable,
+} from "./streams/to-run-output-readable.js";
+export { createNdjsonTransform, createSseTransform, type SseTransformOptions } from "./streams/transforms.js";
+export type * from "./wire/index.js";

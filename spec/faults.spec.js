@@ -64,7 +64,7 @@ async function settle(promise, out) {
     () => undefined,
     (thrown) => thrown,
   );
-  return { events: parseLines(out.text()).filter(({ type }) => type !== "started"), error };
+  return { events: out.records().filter(({ type }) => type !== "started"), error };
 }
 
 /**

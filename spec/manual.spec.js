@@ -1,4 +1,4 @@
-import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -60,7 +60,7 @@ describe("the manual", () => {
     for (const [index, { page, code }] of samples.filter(({ language }) => language === "ts").entries()) {
       writeFileSync(join(folder, `${page.replace(/\W/g, "-")}-${index}.ts`), code);
     }
-    copyFileSync(join(root, "spec/types/events.ts"), join(folder, "events.ts"));
+    cpSync(join(root, "spec/types"), folder, { recursive: true });
     writeFileSync(
       join(folder, "globals.d.ts"),
       `declare const agent: import("@openai/agents").Agent, input: string;
@@ -83,20 +83,22 @@ describe("the manual", () => {
   });
 
   it("lists the folders of lib/ so that each imports only from those above it", () => {
-    const order = pages["docs/contributing.md"].match(/(?<=^\| `)\w+(?=\/`)/gm);
+    const order = pages["docs/contributing.md"].match(/(?<=^\| `)[\w-]+(?=\/`)/gm);
     for (const file of readdirSync(join(root, "lib"), { recursive: true }).filter((name) =>
-      /\/.*\.ts$/.test(name),
+      /\/.*\.c?ts$/.test(name),
     )) {
       for (const [, path] of readFileSync(join(root, "lib", file), "utf8").matchAll(/from "(\..*)"/g)) {
         const [from, to] = [file, join(dirname(file), path)].map((name) => order.indexOf(name.split("/")[0]));
         expect(to, `${file} imports ${path}`).to.be.within(0, from);
+        if (order[to] === "client")
+          expect(order[from], `${file} imports ${path}`).to.be.oneOf(["client", "chat"]);
       }
     }
   });
 
   it("has no sample of a kind that no test checks", () => {
     const commands = samples.filter(({ language }) => language === "sh").map(({ code }) => code);
-    for (const { language } of samples) expect(language).to.be.oneOf(["ts", "sh", "ndjson", "sse"]);
+    for (const { language } of samples) expect(language).to.be.oneOf(["ts", "sh", "ndjson", "sse", "text"]);
     // package.check.js runs the npm commands, and e2e/jq.e2e.js the recipes.
     for (const code of commands) expect(code).to.match(/^(npm ci && npm start|npm install|#.*\njq)/);
   });

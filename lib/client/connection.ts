@@ -13,12 +13,19 @@ const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS, GIVE_UP_MS] = [100, 5000, 60_000];
 /** A connection that still gives bytes at this age is sound, even if they are only heartbeats. */
 const SOUND_AGE_MS = 1000;
 
+/** A wait that ends this much too late was spent asleep, or in a tab that the browser had frozen. */
+const ASLEEP_MS = 5000;
+
+/** `resume` has given something that cannot be read. That is the program's mistake, so no view stands in for it. */
+export class BadResumeError extends TypeError {}
+
 /** The bytes of one run, over as many connections as it takes. */
 export class Connection {
   /** Why the latest connection broke, if that is known. */
   cause: unknown;
   readonly #stopped = new AbortController();
   readonly #silenceMs: number;
+  readonly #runId: string | undefined;
   #source: OpenSource;
   #request: AbortController | undefined;
   #openedAt = Date.now();
@@ -27,6 +34,7 @@ export class Connection {
   /** @param silenceMs how long to wait for a byte; 0 is for ever. */
   constructor(source: RunOutputSource, silenceMs: number) {
     this.#source = openSource(source);
+    this.#runId = this.#source.runId;
     this.#silenceMs = silenceMs;
   }
 
@@ -71,9 +79,13 @@ export class Connection {
       if (timeLeft() <= 0) return false;
       const answer = await this.#ask(resume, after, Math.min(this.#silenceMs || Infinity, timeLeft()));
       if (!answer) continue;
-      this.#source = openSource(answer);
+      this.#source = openResumed(answer.source);
       this.#openedAt = Date.now();
-      const { status = 200 } = this.#source;
+      const { status = 200, runId = this.#runId } = this.#source;
+      if (status < 300 && this.#runId !== undefined && runId !== this.#runId) {
+        this.cause = new Error("resume was answered with another run.");
+        return false;
+      }
       if (status < 500) return status !== 204;
       this.cause = new RunOutputError("http_status", `The server answered with status ${status}.`, {
         status,
@@ -87,15 +99,19 @@ export class Connection {
     this.#drop();
   }
 
-  async #ask(resume: Resume, after: number, limitMs: number): Promise<RunOutputSource | undefined> {
+  async #ask(
+    resume: Resume,
+    after: number,
+    limitMs: number,
+  ): Promise<{ source: RunOutputSource } | undefined> {
     this.#stopped.signal.throwIfAborted();
     const request = new AbortController();
     this.#request = request;
     try {
-      return await this.#within(limitMs, (async () => resume(after, request.signal))());
+      return { source: await this.#within(limitMs, (async () => resume(after, request.signal))()) };
     } catch (thrown) {
       this.#stopped.signal.throwIfAborted();
-      // Not by the signal that it was given, so by one of the caller's own.
+      // We have not aborted this request, so the caller has, through a signal of its own.
       if ((thrown as Error | undefined)?.name === "AbortError") throw thrown;
       this.cause = thrown;
       return undefined;
@@ -118,6 +134,7 @@ export class Connection {
     const { signal } = this.#stopped;
     let timer: ReturnType<typeof setTimeout> | undefined;
     let onStop = (): void => {};
+    const due = Date.now() + limitMs;
     return new Promise<T>((resolve, reject) => {
       onStop = () => reject(signal.reason);
       if (signal.aborted) onStop();
@@ -127,7 +144,20 @@ export class Connection {
       promise.then(resolve, reject);
     }).finally(() => {
       clearTimeout(timer);
+      // No try could be made during the sleep, so the minute begins again.
+      if (this.#outage && limitMs > 0 && Date.now() > due + ASLEEP_MS) this.#outage.since = Date.now();
       signal.removeEventListener("abort", onStop);
     });
+  }
+}
+
+function openResumed(source: RunOutputSource): OpenSource {
+  try {
+    return openSource(source);
+  } catch (cause) {
+    throw new BadResumeError(
+      "resume must return a Response, a web stream or an async iterable, such as fetch gives.",
+      { cause },
+    );
   }
 }

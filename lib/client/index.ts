@@ -1,9 +1,10 @@
 // This folder imports nothing from outside it at run time, so that a page can load it as it is.
-export type * from "../protocol/index.js";
+export type * from "../wire/index.js";
+export type * from "../wire/view.js";
 export type { Resume } from "./connection.js";
-export { type ReadOptions, type ReadRecord, readRunOutput } from "./read-run-output.js";
+export type { ReadOptions } from "./read-batches.js";
+export { type ReadRecord, readRunOutput } from "./read-run-output.js";
 export { readRunView, type ViewOptions } from "./read-run-view.js";
 export { reduceRun } from "./reduce-run.js";
-export { RunOutputError, type RunOutputErrorCode } from "./run-output-error.js";
+export { RunOutputError } from "./run-output-error.js";
 export type { RunOutputSource } from "./source.js";
-export type * from "./view.js";

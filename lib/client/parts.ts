@@ -1,56 +1,58 @@
-import type { LiveRecord, ToolProgressRecord } from "../protocol/records.js";
-import type { ToolCallName } from "../protocol/tool-calls.js";
-import type { RunPart, TextPart, ToolPart, ToolState } from "./view.js";
-
-/** The parts that an earlier run left in a view. No text is added to them. */
-export type Earlier = ReadonlySet<RunPart>;
+import type { LiveRecord, ToolProgressRecord } from "../wire/records.js";
+import type { ToolCallName } from "../wire/tool-calls.js";
+import type { RunPart, TextPart, ToolPart, ToolState } from "../wire/view.js";
+import { type Draft, draftOf, findCall, put } from "./draft.js";
 
 /** Deeper than any real chain of sub-agents, and shallow enough for the stack. */
 const MAX_DEPTH = 100;
 
-/** Returns the parts with one more record applied, or the same array if the record changes nothing. */
-export function addRecord(parts: RunPart[], record: LiveRecord, earlier: Earlier, depth = 0): RunPart[] {
-  const last = parts.at(-1);
-  const current = last && !earlier.has(last) ? last : undefined;
+/** Applies one record. One that changes nothing leaves the draft as it was. */
+export function addRecord(draft: Draft, record: LiveRecord, depth = 0): void {
+  const { parts, earlier } = draft;
+  const lastIndex = parts.length - 1;
+  const current = lastIndex >= earlier ? parts[lastIndex] : undefined;
   switch (record?.type) {
     case "message_start":
-      return current?.type === "text" && isEmpty(current) ? parts : [...parts, newText()];
+      if (current?.type !== "text" || !isEmpty(current)) put(draft, -1, newText());
+      break;
     case "text_delta":
     case "reasoning_delta": {
       const { delta } = record;
-      if (typeof delta !== "string" || !delta) return parts;
+      if (typeof delta !== "string" || !delta) break;
       const type = record.type === "text_delta" ? "text" : "reasoning";
-      if (current?.type === type)
-        return replace(parts, parts.length - 1, { ...current, text: current.text + delta });
-      return [...parts, type === "text" ? { ...newText(), text: delta } : { type, text: delta }];
+      if (current?.type === type) put(draft, lastIndex, { ...current, text: current.text + delta });
+      else put(draft, -1, type === "text" ? { ...newText(), text: delta } : { type, text: delta });
+      break;
     }
     case "citation": {
-      if (!record.citation) return parts;
+      if (!record.citation) break;
       // A source may be named before any text, and then waits in the part that the text will go into.
-      const index = parts.findLastIndex((part) => part.type === "text" && !earlier.has(part));
+      const index = parts.findLastIndex((part, at) => part.type === "text" && at >= earlier);
       const part = (parts[index] as TextPart | undefined) ?? newText();
-      return replace(parts, index, { ...part, citations: [...part.citations, record.citation] });
+      put(draft, index, { ...part, citations: [...part.citations, record.citation] });
+      break;
     }
     case "agent_updated":
-      return record.agent ? [...parts, { type: "agent", name: record.agent.name }] : parts;
+      if (record.agent) put(draft, -1, { type: "agent", name: record.agent.name });
+      break;
     case "tool_call":
-      // Where progress has told of the call first, the part lacks only its parsed arguments.
-      return changeTool(parts, record.item, [isUncalled], (part) => ({
+      // Where progress has named the call first, the part lacks only its parsed arguments.
+      changeTool(draft, record.item, [isUncalled], (part) => ({
         ...part,
         state: part.state === "finished" ? part.state : "running",
         arguments: record.item.arguments,
       }));
+      break;
     case "tool_output":
-      return changeTool(parts, record.item, CONTINUABLE, (part) => ({
+      changeTool(draft, record.item, CONTINUABLE, (part) => ({
         ...part,
         state: record.status ?? "ok",
         ...("output" in record && { output: record.output }),
         ...(part.parts && { parts: settle(part.parts) }),
       }));
+      break;
     case "tool_progress":
-      return depth < MAX_DEPTH ? addProgress(parts, record, earlier, depth) : parts;
-    default:
-      return parts;
+      if (depth < MAX_DEPTH) addProgress(draft, record, depth);
   }
 }
 
@@ -90,11 +92,6 @@ export function newTool({ callId, name, namespace, kind }: ToolCallName): ToolPa
   return { type: "tool", callId, name, ...(namespace && { namespace }), kind, state: "preparing" };
 }
 
-/** Tells whether a part is this call's, as far as an id and a name can. */
-export function isCall(part: RunPart, { callId, name }: ToolCallName): part is ToolPart {
-  return part.type === "tool" && part.callId === callId && part.name === name;
-}
-
 /** Returns the test for a tool in one of these states. */
 export function inState(...states: ToolState[]): (part: RunPart) => part is ToolPart {
   return (part): part is ToolPart => part.type === "tool" && states.includes(part.state);
@@ -106,6 +103,8 @@ type Test = (part: ToolPart) => boolean;
 const CONTINUABLE: Test[] = [
   inState("preparing", "running", "finished", "awaiting_approval"),
   inState("unknown"),
+  // A chat's turn says that a call was rejected before the SDK gives its output.
+  (part) => part.state === "not_run" && part.approvalId !== undefined && !("output" in part),
 ];
 
 /** A tool at the provider runs before its call is sent. Its arguments are then at most the text of the pieces. */
@@ -115,28 +114,24 @@ function isUncalled({ state, kind, arguments: args }: ToolPart): boolean {
   return state === "preparing" || (hasRun && typeof args !== "object");
 }
 
-function addProgress(
-  parts: RunPart[],
-  record: ToolProgressRecord,
-  earlier: Earlier,
-  depth: number,
-): RunPart[] {
+function addProgress(draft: Draft, record: ToolProgressRecord, depth: number): void {
   const { item, stage, delta, event } = record;
   if (stage === "preparing") {
-    return changeTool(parts, item, [inState("preparing")], (part) =>
+    changeTool(draft, item, [inState("preparing")], (part) =>
       typeof delta === "string" ? { ...part, arguments: `${part.arguments ?? ""}${delta}` } : part,
     );
   }
-  if (stage !== "running" && stage !== "finished") return parts;
+  if (stage !== "running" && stage !== "finished") return;
   // Without tool_output, an earlier call with the same id stays "finished", and a new start is not its own.
   const tests =
     stage === "running"
       ? [inState("preparing", "running", "awaiting_approval"), inState("unknown")]
       : CONTINUABLE;
-  return changeTool(parts, item, tests, (part) => {
-    const before = part.parts ?? [];
-    const added = event ? addRecord(before, event, earlier, depth + 1) : before;
-    const inside = stage === "finished" ? settle(added) : added;
+  changeTool(draft, item, tests, (part) => {
+    const inner = draftOf(part);
+    const before = inner.parts;
+    if (event) addRecord(inner, event, depth + 1);
+    const inside = stage === "finished" ? settle(inner.parts) : inner.parts;
     if (part.state === stage && inside === before && !("data" in record)) return part;
     return {
       ...part,
@@ -147,25 +142,17 @@ function addProgress(
   });
 }
 
-/** Changes the latest part of a call that passes the first test that any passes, or else adds one. */
+/** Changes a call's part, or adds one if it has none. Each of `tests` is tried in turn, and picks the latest match. */
 function changeTool(
-  parts: RunPart[],
+  draft: Draft,
   call: ToolCallName,
   tests: Test[],
   change: (part: ToolPart) => ToolPart,
-): RunPart[] {
-  if (typeof call?.callId !== "string") return parts;
-  for (const test of tests) {
-    const index = parts.findLastIndex((part) => isCall(part, call) && test(part));
-    if (index >= 0) return replace(parts, index, change(parts[index] as ToolPart));
-  }
-  return [...parts, change(newTool(call))];
-}
-
-/** At index -1, appends. */
-function replace(parts: RunPart[], index: number, part: RunPart): RunPart[] {
-  if (index < 0) return [...parts, part];
-  return parts[index] === part ? parts : parts.with(index, part);
+): void {
+  if (typeof call?.callId !== "string") return;
+  let index = -1;
+  for (const test of tests) if (index < 0) index = findCall(draft, call, test);
+  put(draft, index, change((draft.parts[index] as ToolPart | undefined) ?? newTool(call)));
 }
 
 function newText(): TextPart {

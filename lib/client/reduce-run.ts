@@ -1,86 +1,138 @@
-import type { CompletedRecord, LiveRecord, RunOutputRecord } from "../protocol/records.js";
-import type { ToolCall } from "../protocol/tool-calls.js";
-import { addRecord, allParts, type Earlier, inState, isCall, mapParts, newTool, settle } from "./parts.js";
+import type {
+  CompletedRecord,
+  Interruption,
+  LiveRecord,
+  PausedRecord,
+  RunOutputRecord,
+} from "../wire/records.js";
+import type { ToolCallName } from "../wire/tool-calls.js";
+import type { RunPart, RunView, ToolPart, ViewError } from "../wire/view.js";
+import { type Draft, draftOf, findCall, remove } from "./draft.js";
+import { addRecord, allParts, inState, mapParts, newTool, settle } from "./parts.js";
 import { readErrorRecord } from "./run-output-error.js";
-import type { RunPart, RunView, ToolPart } from "./view.js";
 
-const NONE: Earlier = new Set();
-/** By view: the parts that came before its current run. Kept aside, so that a view is plain data. */
-const earlierParts = new WeakMap<RunView, Earlier>();
 const hasNoOutput = inState("preparing", "running", "finished", "awaiting_approval", "unknown");
 
 /**
  * Returns the view that follows from one more record. Start from `undefined`.
  * It is pure, and returns the same view for a record that it does not know.
  */
-export function reduceRun(view: RunView | undefined, record: RunOutputRecord | { type: string }): RunView {
-  const known = record as RunOutputRecord;
-  const before = view ?? { status: "running", parts: [] };
-  if (known?.type === "error") return failRun(before, readErrorRecord(known));
-  const earlier = earlierIn(before);
-  if (known?.type === "completed") return remember(completeRun(before.parts, known), earlier);
-  const parts = addRecord(before.parts, known, earlier);
-  return parts === before.parts
-    ? before
-    : remember({ status: "running", parts: withoutStandIn(parts, known) }, earlier);
+export function reduceRun<TOutput = unknown>(
+  view: RunView<TOutput> | undefined,
+  record: RunOutputRecord | { type: string },
+): RunView<TOutput> {
+  return applyRecords(view, [record as RunOutputRecord]) as RunView<TOutput>;
+}
+
+/** Applies several records, and copies the parts only once for all of them. */
+export function applyRecords(given: RunView | undefined, records: RunOutputRecord[]): RunView {
+  let view = given ?? beginRun(given);
+  let running = beginRun(view);
+  let draft = draftOf(running);
+  for (let index = 0; index < records.length; index++) {
+    let record = records[index] as RunOutputRecord;
+    if (record?.type === "completed" || record?.type === "error" || record?.type === "paused") {
+      view = endRun({ ...running, parts: draft.parts, earlier: draft.earlier }, record);
+      running = beginRun(view);
+      draft = draftOf(running);
+      continue;
+    }
+    for (let next = records[index + 1]; isText(record) && isText(next); next = records[++index + 1]) {
+      record = { type: "text_delta", delta: record.delta + next.delta };
+    }
+    addRecord(draft, record);
+    removeStandIn(draft, record);
+  }
+  if (!draft.isChanged) return view;
+  const { parts, earlier } = draft;
+  return earlier > 0 ? { status: "running", parts, earlier } : { status: "running", parts };
+}
+
+/** Returns the view as a running one. After a cut it is still the same run; after any other ending, the next. */
+export function beginRun(view: RunView | undefined): RunView {
+  if (view?.status === "running") return view;
+  if (view?.status === "cut")
+    return { status: "running", parts: view.parts, ...(view.earlier && { earlier: view.earlier }) };
+  // A sub-agent that was paused goes on in the next run, in the same part.
+  const parts = mapParts(view?.parts ?? [], (part) =>
+    part.type === "tool" && part.parts && (part.state === "unknown" || part.earlier)
+      ? { ...part, earlier: part.parts.length }
+      : part,
+  );
+  return { status: "running", parts, ...(parts.length > 0 && { earlier: parts.length }) };
 }
 
 /** Returns the view of a run that has ended on an error, be it the run's own or the reader's. */
-export function failRun(view: RunView | undefined, error: NonNullable<RunView["error"]>): RunView {
-  const earlier = view ? earlierIn(view) : NONE;
-  const isWithdrawn = (part: RunPart) =>
-    error.code === "guardrail_tripped" &&
-    (part.type === "text" || part.type === "reasoning") &&
-    !earlier.has(part);
-  const parts = mapParts(settle(view?.parts ?? []), (part) => (isWithdrawn(part) ? undefined : part));
-  const status = error.code === "run_aborted" ? "stopped" : error.code === "truncated" ? "cut" : "failed";
-  return remember({ status, parts, error }, earlier);
+export function failRun(view: RunView | undefined, error: ViewError): RunView {
+  const { parts, earlier = 0 } = beginRun(view);
+  const kept = settle(error.code === "guardrail_tripped" ? withdraw(parts, earlier) : parts);
+  if (error.code === "truncated")
+    return { status: "cut", parts: kept, error, ...(earlier > 0 && { earlier }) };
+  return { status: error.code === "run_aborted" ? "stopped" : "failed", parts: kept, error };
 }
 
-/** A record that follows a cut is still the same run's. After any other ending, it begins the next. */
-function earlierIn(view: RunView): Earlier {
-  const goesOn = view.status === "running" || view.status === "cut";
-  return goesOn ? (earlierParts.get(view) ?? NONE) : new Set(allParts(view.parts));
-}
-
-function remember(view: RunView, earlier: Earlier): RunView {
-  if (earlier.size > 0) earlierParts.set(view, earlier);
-  return view;
-}
-
-function completeRun(before: RunPart[], record: CompletedRecord): RunView {
+function endRun(view: RunView, record: Exclude<RunOutputRecord, LiveRecord>): RunView {
+  if (record.type === "error") return failRun(view, readErrorRecord(record));
+  const parts = withApprovals(
+    withStatuses(view.parts, listOf(record.toolCalls)),
+    listOf(record.interruptions),
+  );
+  if (record.type === "paused") return beginRun({ status: "approval_required", parts });
   const { finishReason, structuredOutput } = record;
-  let parts = withStatuses(before, listOf(record.toolCalls));
-  const waiting = new Map<RunPart, ToolCall>();
-  for (const call of listOf(record.interruptions)) {
-    const matches = allParts(parts).filter(
-      (part) => isCall(part, call) && hasNoOutput(part) && !waiting.has(part),
-    );
-    const part = matches.at(-1) ?? newTool(call);
-    if (matches.length === 0) parts = [...parts, part];
-    waiting.set(part, call);
-  }
+  const isUnseen = isAnswerUnseen(parts.slice(view.earlier), record);
   return {
     status: finishReason === "approval_required" ? finishReason : "completed",
-    parts: settle(parts, (part) => {
-      const call = waiting.get(part);
-      if (!call) return undefined;
-      return part.state === "awaiting_approval"
-        ? part
-        : { ...part, state: "awaiting_approval", arguments: call.arguments };
-    }),
+    parts: isUnseen ? [...parts, { type: "text", text: record.finalOutput, citations: [] }] : parts,
     ...(finishReason && { finishReason }),
     ...(structuredOutput !== undefined && { structuredOutput }),
   };
 }
 
-/** The last record tells how each call went, even where the server sends no `tool_output`. */
+/** Removes the current run's text and reasoning, at any depth. */
+function withdraw(parts: RunPart[], earlier: number): RunPart[] {
+  return parts.flatMap((part, index): RunPart | [] => {
+    if (part.type === "text" || part.type === "reasoning") return index < earlier ? part : [];
+    if (part.type !== "tool" || !part.parts || (index < earlier && part.earlier === undefined)) return part;
+    return { ...part, parts: withdraw(part.parts, part.earlier ?? 0) };
+  });
+}
+
+/** No delta has had the answer if it is a tool's output, or if `map` has dropped the deltas. */
+function isAnswerUnseen(parts: RunPart[], { finalOutput, answeredByTool }: CompletedRecord): boolean {
+  if (typeof finalOutput !== "string" || !finalOutput) return false;
+  const last = parts.findLast((part) => part.type === "tool" || (part.type === "text" && part.text));
+  if (answeredByTool || last?.type === "text") return answeredByTool === true;
+  return !parts
+    .map((part) => (part.type === "text" ? part.text : ""))
+    .join("")
+    .endsWith(finalOutput);
+}
+
+/** Settles the parts, and gives each call that was asked about a part that says what was decided. */
+function withApprovals(before: RunPart[], interruptions: PausedRecord["interruptions"]): RunPart[] {
+  const open = groupBy(allParts(before).filter(hasNoOutput));
+  const parts = interruptions.length > 0 ? [...before] : before;
+  const asked = new Map<RunPart, Interruption & { approved?: boolean }>();
+  for (const call of interruptions) {
+    const found = open.get(keyOf(call))?.pop();
+    asked.set(found ?? (parts[parts.push(newTool(call)) - 1] as ToolPart), call);
+  }
+  return settle(parts, (part) => {
+    const call = asked.get(part);
+    if (!call) return undefined;
+    const { approved, approvalId } = call;
+    const state = approved === undefined ? "awaiting_approval" : approved ? "running" : "not_run";
+    if (part.state === state && part.approvalId === approvalId) return part;
+    return { ...part, state, arguments: call.arguments, ...(approvalId && { approvalId }) };
+  });
+}
+
+/** The last record says how each call went, even where the server sends no `tool_output`. */
 function withStatuses(parts: RunPart[], calls: CompletedRecord["toolCalls"]): RunPart[] {
   // Paired from the end, since ids are reused and a view can hold earlier runs.
-  const unpaired = new Map<string, typeof calls>();
-  for (const call of calls) unpaired.set(call.callId, [...(unpaired.get(call.callId) ?? []), call]);
+  const unpaired = groupBy(calls);
   const update = (part: RunPart): RunPart => {
-    const status = part.type === "tool" ? unpaired.get(part.callId)?.pop()?.status : undefined;
+    const status = part.type === "tool" ? unpaired.get(keyOf(part))?.pop()?.status : undefined;
     return status && hasNoOutput(part) ? { ...part, state: status } : part;
   };
   const updated = parts.toReversed().map(update).reverse();
@@ -88,19 +140,36 @@ function withStatuses(parts: RunPart[], calls: CompletedRecord["toolCalls"]): Ru
 }
 
 /**
- * An approval inside a sub-agent gets a part at the top if its call was never sent. Once the sub-agent tells of
+ * An approval inside a sub-agent gets a part at the top if its call was never sent. Once the sub-agent reports
  * that call itself, the part inside it takes over.
  */
-function withoutStandIn(parts: RunPart[], record: LiveRecord): RunPart[] {
+function removeStandIn(draft: Draft, record: LiveRecord): void {
   let inner = record;
-  while (inner.type === "tool_progress" && inner.event) inner = inner.event;
-  if (inner === record || !("item" in inner) || !inner.item) return parts;
-  const { item } = inner;
-  const isStandIn = (part: RunPart): part is ToolPart =>
-    isCall(part, item) && part.state === "awaiting_approval";
-  return parts.some(isStandIn) ? parts.filter((part) => !isStandIn(part)) : parts;
+  while (inner?.type === "tool_progress" && inner.event) inner = inner.event;
+  const { item } = (inner ?? {}) as { item?: ToolCallName };
+  if (inner === record || !item) return;
+  const isStandIn = (part: ToolPart) =>
+    part.state === "awaiting_approval" || (part.approvalId !== undefined && !("output" in part));
+  const index = findCall(draft, item, isStandIn);
+  if (index >= 0) remove(draft, index);
+}
+
+function isText(record: RunOutputRecord | undefined): record is Extract<LiveRecord, { type: "text_delta" }> {
+  return record?.type === "text_delta" && typeof record.delta === "string";
+}
+
+function keyOf({ callId, name }: ToolCallName): string {
+  return `${callId}\n${name}`;
+}
+
+function groupBy<T extends ToolCallName>(items: T[]): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) groups.get(keyOf(item))?.push(item) ?? groups.set(keyOf(item), [item]);
+  return groups;
 }
 
 function listOf<T>(list: T[]): T[] {
-  return Array.isArray(list) ? list.filter(Boolean) : [];
+  return Array.isArray(list)
+    ? list.filter((call) => typeof (call as { callId?: unknown })?.callId === "string")
+    : [];
 }

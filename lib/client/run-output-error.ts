@@ -1,10 +1,7 @@
-import type { ErrorRecord, RunErrorCode } from "../protocol/records.js";
+import type { AbortReason, ErrorRecord } from "../wire/records.js";
+import type { RunOutputErrorCode } from "../wire/view.js";
 
-/** An error line's code, or what kept the run from being read. */
-export type RunOutputErrorCode =
-  RunErrorCode | "truncated" | "http_status" | "invalid_line" | "line_too_long";
-
-/** Thrown by `readRunOutput` when a run failed or could not be read to its end; `code` tells which. */
+/** Thrown by `readRunOutput` when a run failed or could not be read to its end; `code` says which. */
 export class RunOutputError extends Error {
   override readonly name = "RunOutputError";
   readonly code: RunOutputErrorCode;
@@ -12,24 +9,28 @@ export class RunOutputError extends Error {
   readonly line?: number;
   /** For `http_status`: the response's status. */
   readonly status?: number;
+  /** For `run_aborted`: a store's `cancel`, or a shutdown. */
+  readonly reason?: AbortReason;
 
   constructor(
     code: RunOutputErrorCode,
     message: string,
-    details: { line?: number; status?: number; cause?: unknown } = {},
+    details: { line?: number; status?: number; reason?: AbortReason; cause?: unknown } = {},
   ) {
     super(message, details);
     this.code = code;
     this.line = details.line;
     this.status = details.status;
+    this.reason = details.reason;
   }
 }
 
 /** Returns an error record's code and message, whatever a server's `map` has left of them. */
-export function readErrorRecord({ error }: Partial<ErrorRecord>): { code: RunErrorCode; message: string } {
-  const { code, message } = error ?? {};
+export function readErrorRecord({ error }: Partial<ErrorRecord>): ErrorRecord["error"] {
+  const { code, message, reason } = error ?? {};
   return {
     code: typeof code === "string" ? code : "run_failed",
     message: typeof message === "string" ? message : "The run failed.",
+    ...(reason && { reason }),
   };
 }

@@ -27,6 +27,8 @@ export interface OpenSource extends Chunks {
   status?: number;
   /** How many of the run's records the server has left out. */
   after?: number;
+  /** Names the run. */
+  runId?: string;
   /** It came from `fetch`, which has one way to report a network's failure. */
   isFetched?: boolean;
 }
@@ -41,7 +43,7 @@ export function openSource(source: RunOutputSource): OpenSource {
   throw new TypeError("Expected a Response, a web stream or an async iterable. Is an `await` missing?");
 }
 
-/** Tells whether a read failed because the caller aborted the request, rather than because the connection broke. */
+/** Returns whether a read failed because the caller aborted the request, rather than because the connection broke. */
 export function isCallersAbort(thrown: unknown, { isFetched }: OpenSource): boolean {
   const name = (thrown as Error | undefined)?.name;
   if (name === "AbortError" || name === "TimeoutError") return true;
@@ -50,9 +52,11 @@ export function isCallersAbort(thrown: unknown, { isFetched }: OpenSource): bool
 
 function fromResponse({ ok, status, body, type, headers }: ResponseLike): OpenSource {
   const chunks = body ? openSource(body) : { read: async () => ({ done: true }), cancel: async () => {} };
+  const after = headers?.get("Run-After") ?? "";
   return {
     status,
-    after: Number(headers?.get("Run-After")) || undefined,
+    after: /^\d+$/.test(after) ? Number(after) : undefined,
+    runId: headers?.get("Run-Id") ?? undefined,
     isFetched: type === "basic" || type === "cors",
     read: () =>
       ok

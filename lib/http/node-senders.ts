@@ -1,17 +1,15 @@
 import type { ServerResponse } from "node:http";
 import type { Http2ServerResponse } from "node:http2";
-import type { StoredRun } from "../delivery/stored-run.js";
-import { type Framing, NDJSON, SSE } from "../protocol/framings.js";
+import type { StoredRun } from "../lines/stored-run.js";
 import type { RunOutcome } from "../run/outcome.js";
 import { cancelIfRefused } from "../sdk/claim.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
-import { type ConnectionOptions, type Reply, type SendOptions, toReply } from "./reply.js";
-import { type Plan, Transmission } from "./transmission.js";
+import { isClosed, sendHeaders, written } from "../streams/pipes.js";
+import { type ProtocolOptions, type Reply, type Sendable, type SendOptions, toReply } from "./reply.js";
+import type { ConnectionOptions } from "./transmission.js";
 
 /** A response of Express, `node:http`, HTTP/2 compatibility, or Fastify's raw reply. */
 export type NodeResponse = ServerResponse | Http2ServerResponse;
-
-type Res = ServerResponse & Partial<Pick<Http2ServerResponse, "stream">>;
 
 /**
  * Sends a run as NDJSON on a Node response.
@@ -25,89 +23,72 @@ export function sendNdjson<TAgent extends AnyAgent>(
   response: NodeResponse,
   options?: SendOptions<TAgent>,
 ): Promise<RunOutcome<TAgent>>;
-/** Sends a stored run as NDJSON, and resolves when the response is over. A client that leaves stops nothing. */
+/** Sends a stored run as NDJSON, or status 204 for `undefined`. A client that leaves stops nothing. */
 export function sendNdjson(
-  stored: StoredRun,
+  stored: StoredRun | undefined,
   response: NodeResponse,
   options?: ConnectionOptions,
 ): Promise<void>;
-export function sendNdjson(
-  run: StreamedRun | StoredRun,
-  response: NodeResponse,
-  options?: SendOptions,
-): Promise<unknown> {
-  return send(NDJSON, run, response as Res, options);
+export function sendNdjson(run: Sendable, response: NodeResponse, options?: SendOptions): Promise<unknown> {
+  return send(run, false, response as ServerResponse, options);
 }
 
 /** The twin of {@link sendNdjson} for server-sent events. A reconnect gets status 204, and its run is cancelled. */
 export function sendSse<TAgent extends AnyAgent>(
   result: StreamedRun<TAgent>,
   response: NodeResponse,
-  options?: SendOptions<TAgent>,
+  options?: SendOptions<TAgent> & ProtocolOptions,
 ): Promise<RunOutcome<TAgent>>;
 /** Sends a stored run as server-sent events, from after the request's `Last-Event-ID` if it has one. */
 export function sendSse(
-  stored: StoredRun,
+  stored: StoredRun | undefined,
   response: NodeResponse,
-  options?: ConnectionOptions,
+  options?: ConnectionOptions & ProtocolOptions & Pick<SendOptions, "onError">,
 ): Promise<void>;
-export function sendSse(
-  run: StreamedRun | StoredRun,
-  response: NodeResponse,
-  options?: SendOptions,
-): Promise<unknown> {
-  return send(SSE, run, response as Res, options);
+export function sendSse(run: Sendable, response: NodeResponse, options?: SendOptions): Promise<unknown> {
+  return send(run, true, response as ServerResponse, options);
 }
 
-async function send(framing: Framing, run: StreamedRun | StoredRun, res: Res, options: SendOptions = {}) {
-  const request = cancelIfRefused(run, () => {
-    if (typeof res?.setHeader !== "function") {
-      throw new TypeError(
-        "sendNdjson and sendSse take a Node response. In Fastify, pass reply.raw; for a web Response, use toNdjsonResponse or toSseResponse.",
-      );
-    }
-    return { method: res.req.method, lastEventId: res.req.headers["last-event-id"] };
+async function send(run: Sendable, isSse: boolean, res: ServerResponse, options: SendOptions = {}) {
+  const { method, headers } = cancelIfRefused(run, () => {
+    if (typeof res?.setHeader === "function") return res.req;
+    throw new TypeError(
+      "sendNdjson and sendSse take a Node response. In Fastify, pass reply.raw; for a web Response, use toNdjsonResponse or toSseResponse.",
+    );
   });
-  const reply = toReply(run, framing, options, request);
+  const reply = toReply(run, isSse, options, method, isSse && headers["last-event-id"]);
 
-  // A response that has already closed will not say so again, and HTTP/2 shows it only on its stream.
-  if (res.destroyed || res.stream?.destroyed || res.writableEnded) reply.leave();
+  // A response that has already closed will not say so again.
+  if (isClosed(res)) reply.leave();
   else {
-    sendHeaders(res, reply);
-    if (reply.plan) await transmit(reply.plan, res, reply.leave);
-    else res.end();
+    if (reply.status !== 200 && !res.headersSent) res.statusCode = reply.status;
+    await sendBody(reply, res);
   }
-  return reply.outcome();
-}
-
-function sendHeaders(res: Res, { status, headers }: Reply): void {
-  if (!res.headersSent) {
-    if (status !== 200) res.statusCode = status;
-    for (const [name, value] of Object.entries(headers)) {
-      if (!res.hasHeader(name)) res.setHeader(name, value);
-    }
-  }
-  // A browser resends a POST whose connection breaks before the first byte, and the tools would run twice.
-  res.flushHeaders();
+  return reply.outcome?.();
 }
 
 /** Resolves when the response is over. */
-function transmit(plan: Plan, res: Res, leave: () => void): Promise<void> {
+function sendBody({ headers, send, leave }: Reply, res: ServerResponse): Promise<void> | undefined {
+  // The headers and the opening share one packet.
+  res.cork?.();
+  sendHeaders(res, headers);
+  const transmission = send?.({
+    isPulled: false,
+    write: (chunk) => !res.writableEnded && res.write(chunk),
+    end: () => res.end(),
+    cut: (_error, isStalled) => void (isStalled ? res.destroy() : written(res).then(() => res.destroy())),
+  });
+  res.uncork?.();
+  if (!transmission) return void res.end();
+
   return new Promise((resolve) => {
-    const transmission = new Transmission(plan, {
-      write: (chunk) => !res.writableEnded && res.write(chunk),
-      end: () => res.end(),
-      cut: () => res.destroy(),
-      holdsData: () => true,
-    });
-    const resume = () => transmission.resume();
     const done = (): void => {
-      res.off("drain", resume).off("close", done).off("error", done);
+      res.off("drain", transmission.resume).off("close", done).off("error", done);
       transmission.stop();
       leave();
       resolve();
     };
     // Watch `res`: `req` closes as soon as its body is read, while the client is still there.
-    res.on("drain", resume).on("close", done).on("error", done);
+    res.on("drain", transmission.resume).on("close", done).on("error", done);
   });
 }

@@ -1,20 +1,16 @@
-import { Delivery, type DeliveryOptions } from "../delivery/delivery.js";
-import { linesOf, parseCount, type StoredLines, type StoredRun } from "../delivery/stored-run.js";
-import type { Framing } from "../protocol/framings.js";
-import type { LineSource } from "../protocol/lines.js";
-import { checkDelays, DEFAULT_STALL_MS } from "../run/options.js";
+import { type DeliveryOptions, readLines } from "../lines/line-writer.js";
+import type { LineSource } from "../lines/lines.js";
+import { linesOf, type StoredLines, type StoredRun } from "../lines/stored-run.js";
+import { type Encoding, NDJSON, sse } from "../protocol/encoding.js";
+import type { Protocol } from "../protocol/protocol.js";
+import { parseEventId, protocolEncoding } from "../protocol/protocol-encoding.js";
 import type { RunOutcome } from "../run/outcome.js";
+import { EMIT_OPTIONS } from "../run/selection.js";
 import { cancelIfRefused } from "../sdk/claim.js";
+import { printStack } from "../sdk/errors.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
-import type { Plan } from "./transmission.js";
-
-/** The options that concern the connection. They are all that a sender takes with a `StoredRun`. */
-export interface ConnectionOptions {
-  /** Writes a heartbeat after this long without a line; 0 turns it off. @defaultValue 15,000 */
-  heartbeatMs?: number;
-  /** Disconnects a client that takes none of its waiting data for this long; 0 turns it off. @defaultValue 60,000 */
-  stallTimeoutMs?: number;
-}
+import { checkDelays, DEFAULT_STALL_MS } from "../sdk/options.js";
+import { type Body, type ConnectionOptions, type Transmission, transmit } from "./transmission.js";
 
 /** Options of the senders. */
 export interface SendOptions<TAgent extends AnyAgent = AnyAgent>
@@ -24,110 +20,131 @@ export interface SendOptions<TAgent extends AnyAgent = AnyAgent>
   continueOnDisconnect?: boolean;
 }
 
-/** What matters of the request. */
-export interface RequestFacts {
-  method?: string;
-  lastEventId?: unknown;
+/** The option that the senders of server-sent events add. */
+export interface ProtocolOptions {
+  /** Sends this protocol's messages in place of our own records. */
+  protocol?: Protocol;
 }
+
+/** What a sender is given to send. `undefined` is a run that a store does not have. */
+export type Sendable = StreamedRun | StoredRun | undefined;
 
 /** The answer to one request, whatever the kind of response that carries it. */
 export interface Reply {
   /** 204 tells an `EventSource` not to reconnect. */
   status: 200 | 204;
   headers: Record<string, string>;
-  /** Unset for a response without a body. */
-  plan?: Plan;
+  /** Starts the body. Unset for a response without one. */
+  send: ((body: Body) => Transmission) | undefined;
   /** Says that the response is over. If the run is not, its client has left. */
   leave(): void;
   /** Resolves once the log and `onEnd` are done, and never rejects. */
-  handled: Promise<void>;
-  outcome(): Promise<RunOutcome | undefined>;
+  handled?: Promise<void>;
+  outcome?(): Promise<RunOutcome>;
 }
 
-/** Decides the answer, and starts a fresh run's delivery. If it throws for an option, that run is cancelled. */
+/** These shape a run's records or its ending, and a stored run has both already. */
+const RUN_OPTIONS = [
+  ...Object.values(EMIT_OPTIONS),
+  ...[
+    "detail",
+    "map",
+    "holdText",
+    "maxBufferedEvents",
+    "onEnd",
+    "log",
+    "runId",
+    "meta",
+    "toolGraceMs",
+    "signal",
+    "waitUntil",
+  ],
+];
+
+/** Decides the answer, and starts to read a fresh run. If it throws for an option, that run is cancelled. */
 export function toReply(
-  run: StreamedRun | StoredRun,
-  framing: Framing,
-  options: SendOptions,
-  { method, lastEventId }: RequestFacts,
+  run: Sendable,
+  isSse: boolean,
+  options: SendOptions & ProtocolOptions,
+  method: string | undefined,
+  lastEventId: unknown,
 ): Reply {
-  const timing = cancelIfRefused(run, () => {
-    const { heartbeatMs = 15_000, stallTimeoutMs = DEFAULT_STALL_MS } = options;
-    checkDelays({ heartbeatMs, stallTimeoutMs });
-    return { heartbeatMs, stallTimeoutMs };
-  });
-  // The last three keep caches, proxies and browsers from holding lines back.
-  const headers = {
-    "Content-Type": framing.contentType,
-    "Cache-Control": "no-store, no-transform",
-    "X-Accel-Buffering": "no",
-    "X-Content-Type-Options": "nosniff",
-  };
-  const request = {
-    isHead: method === "HEAD",
-    lastEventId: framing.reconnects && lastEventId ? lastEventId : undefined,
-    plan: (source: LineSource, before: number) => ({ source, before, framing, ...timing }),
-    headers,
-  };
+  const { heartbeatMs = 15_000, stallTimeoutMs = DEFAULT_STALL_MS, protocol } = options;
   const stored = linesOf(run);
-  return stored
-    ? replyFromStore((run as StoredRun).runId, stored, options, request)
-    : replyLive(run as StreamedRun, options, request);
-}
+  const id = stored ? (stored.turnId ?? (run as StoredRun).runId) : undefined;
+  const isReconnect = isSse && Boolean(lastEventId);
+  const lastEvent = isReconnect ? parseEventId(lastEventId) : undefined;
+  /** How many records the client has. */
+  const after = Math.max(stored?.after ?? 0, lastEvent?.[0] ?? 0);
 
-interface Asked {
-  isHead: boolean;
-  /** Set if this is a client that reconnects. */
-  lastEventId: unknown;
-  headers: Record<string, string>;
-  plan(source: LineSource, before: number): Plan;
-}
+  const encoding = cancelIfRefused(run, (): Encoding => {
+    checkDelays({ heartbeatMs, stallTimeoutMs });
+    if (stored) refuseRunOptions(options);
+    if (protocol === undefined) return isSse ? sse(after) : NDJSON;
+    if (!isSse)
+      throw new TypeError("A protocol needs server-sent events. Pass it to sendSse or toSseResponse.");
+    return protocolEncoding(protocol, {
+      id,
+      isTurn: Boolean(stored?.turnId),
+      after: stored?.after,
+      lastEvent,
+    });
+  });
+  const sender = (source: LineSource, onFault: (error: Error) => void) => (body: Body) =>
+    transmit(source, encoding, body, { heartbeatMs, stallTimeoutMs }, onFault);
 
-function replyLive(
-  result: StreamedRun,
-  options: SendOptions,
-  { isHead, lastEventId, headers, plan }: Asked,
-): Reply {
-  const delivery = new Delivery(result, options);
-  const hasBody = !isHead && !lastEventId;
+  if (run === undefined) return { status: 204, headers: encoding.headers, send: undefined, leave() {} };
+  if (stored) {
+    const isOver = cancelRestart(stored, isReconnect) || after >= (stored.total ?? Infinity);
+    const source = isOver || method === "HEAD" ? undefined : stored.open(protocol ? stored.after : after);
+    return {
+      status: isOver ? 204 : 200,
+      headers: { ...encoding.headers, "Run-Id": encodeURIComponent(id as string), "Run-After": `${after}` },
+      send:
+        source &&
+        sender(
+          source,
+          (error) =>
+            void Promise.resolve(error)
+              .then(options.onError ?? printStack)
+              .catch(printStack),
+        ),
+      leave: () => source?.close(),
+    };
+  }
+
+  const reading = readLines(run as StreamedRun, options, protocol !== undefined);
+  const hasBody = method !== "HEAD" && !isReconnect;
   const leave = (): void => {
-    delivery.lines.close();
-    if (!options.continueOnDisconnect || !hasBody) delivery.run.abort("disconnected", "its client left");
+    reading.lines.close();
+    if (!options.continueOnDisconnect || !hasBody) reading.run.abort("disconnected", "its client left");
   };
-  const handled = delivery.start();
+  const handled = reading.finish();
   if (!hasBody) leave();
   return {
-    status: lastEventId ? 204 : 200,
-    headers,
-    plan: hasBody ? plan(delivery.lines, 0) : undefined,
+    status: isReconnect ? 204 : 200,
+    headers: encoding.headers,
+    send: hasBody ? sender(reading.lines, reading.fail) : undefined,
     leave,
     handled,
-    outcome: () => handled.then(() => delivery.outcome()),
+    outcome: () => handled.then(reading.outcome),
   };
 }
 
-function replyFromStore(runId: string, stored: StoredLines, options: SendOptions, asked: Asked): Reply {
-  // Ignored, these would leak what a `map` was to redact, or lose what `onEnd` or a log was to keep.
-  const misplaced = (["map", "onEnd", "log"] as const).find((name) => options[name]);
+/** Ignored, these would leak what was to be left out, or lose what `onEnd` or a log was to keep. */
+function refuseRunOptions(options: SendOptions): void {
+  const misplaced = RUN_OPTIONS.find((name) => Reflect.get(options, name) !== undefined);
   if (misplaced)
     throw new TypeError(`${misplaced} belongs to store.start: a sender passes a stored run on as it is.`);
+  if (options.continueOnDisconnect === false) {
+    throw new TypeError(
+      "continueOnDisconnect cannot be false for a stored run. Only the store's cancel stops it.",
+    );
+  }
+}
 
-  // A reconnect that has reached the route which starts runs would otherwise have its tools run again.
-  const isRestart = Boolean(asked.lastEventId && stored.cancel);
-  if (isRestart) stored.cancel?.();
-  const after = Math.max(stored.after, parseCount(asked.lastEventId) ?? 0);
-  const isOver = isRestart || after >= (stored.total ?? Infinity);
-  const plan = isOver || asked.isHead ? undefined : asked.plan(stored.open(after), after);
-  return {
-    status: isOver ? 204 : 200,
-    headers: {
-      ...asked.headers,
-      "Run-Id": encodeURIComponent(runId),
-      ...(after > 0 && { "Run-After": `${after}` }),
-    },
-    plan,
-    leave: () => plan?.source.close(),
-    handled: Promise.resolve(),
-    outcome: async () => undefined,
-  };
+/** A reconnect that has reached the route which starts runs would otherwise have its tools run again. */
+function cancelRestart({ cancel }: StoredLines, isReconnect: boolean): boolean {
+  if (isReconnect) cancel?.();
+  return isReconnect && cancel !== undefined;
 }

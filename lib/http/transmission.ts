@@ -1,123 +1,148 @@
-import type { Framing } from "../protocol/framings.js";
-import { BATCH_LENGTH, type LineSource } from "../protocol/lines.js";
+import { BATCH_LENGTH, type LineSource } from "../lines/lines.js";
+import { type SharedText, shareText } from "../lines/shared-text.js";
+import type { Encoding } from "../protocol/encoding.js";
+import { toError } from "../sdk/errors.js";
 
 /** The body of one response. */
 export interface Body {
+  /** The body takes nothing before the first `resume`, and holds nothing after a write that was asked for. */
+  isPulled: boolean;
   /** Returns false to ask for a pause, until the transmission's `resume`. */
   write(chunk: string | Uint8Array): boolean;
   end(): void;
-  /** Drops a client that has stalled. */
-  cut(): void;
-  /** Some of what it was given still waits for the client. */
-  holdsData(): boolean;
+  /** Breaks the connection: at once for a client that has stalled, and otherwise after what was written. */
+  cut(error: Error, isStalled: boolean): void;
 }
 
-/** What is sent, and how. */
-export interface Plan {
-  source: LineSource;
-  framing: Framing;
-  /** The number of the run's records that precede the source's. */
-  before: number;
-  heartbeatMs: number;
-  stallTimeoutMs: number;
+/** The options that concern the connection. */
+export interface ConnectionOptions {
+  /** Writes a heartbeat after this long without a line; 0 turns it off. @defaultValue 15,000 */
+  heartbeatMs?: number;
+  /** Disconnects a client that takes none of its waiting data for this long; 0 turns it off. @defaultValue 60,000 */
+  stallTimeoutMs?: number;
 }
 
-/** Moves lines into a response at the client's pace, with heartbeats in a silence and a limit on a stall. */
-export class Transmission {
-  readonly #plan: Plan;
-  readonly #body: Body;
-  readonly #source: LineSource;
-  readonly #framing: Framing;
-  #heartbeat: NodeJS.Timeout | undefined;
-  /** Noting the time of each write costs less than moving a timer. */
-  #wroteAt = performance.now();
-  #stall: NodeJS.Timeout | undefined;
-  #sent: number;
-  /** Framed and not yet written. */
-  #waiting: string | Buffer | undefined;
-  #isPaused: boolean;
-  #state: "open" | "ended" | "stopped" = "open";
-
-  /** @param isPaused the body takes nothing before the first `resume`. */
-  constructor(plan: Plan, body: Body, isPaused = false) {
-    this.#plan = plan;
-    this.#body = body;
-    this.#source = plan.source;
-    this.#framing = plan.framing;
-    this.#sent = plan.before;
-    this.#isPaused = isPaused;
-    if (plan.heartbeatMs > 0) this.#beatIn(plan.heartbeatMs);
-    plan.source.onReadable = () => this.#flow();
-    this.#flow();
-  }
-
+/** A body that is being sent. */
+export interface Transmission {
   /** Says that the client has taken what was written. */
-  resume(): void {
-    if (this.#state !== "open") return;
-    this.#isPaused = false;
-    clearTimeout(this.#stall);
-    this.#stall = undefined;
-    this.#flow();
-  }
-
+  resume(): void;
+  /** Writes a heartbeat now, if nothing has been written yet. */
+  greet(): void;
   /** Says that the response is over, for whatever reason. */
-  stop(): void {
-    this.#state = "stopped";
-    this.#waiting = undefined;
-    clearTimeout(this.#heartbeat);
-    clearTimeout(this.#stall);
-  }
+  stop(): void;
+}
 
-  #flow(): void {
-    const source = this.#source;
-    while (this.#state === "open") {
-      this.#waiting ??= this.#frameNext();
-      if (this.#waiting === undefined && source.ended) {
-        this.#state = "ended";
-        this.#body.end();
-      }
-      if (this.#waiting === undefined || this.#isPaused) break;
-      this.#isPaused = !this.#body.write(this.#takeSlice(this.#waiting));
-      this.#wroteAt = performance.now();
+/**
+ * Moves lines into a response at the client's pace, with heartbeats in a silence and a limit on a stall.
+ * @param onFault hears what the protocol threw.
+ */
+export function transmit(
+  source: LineSource,
+  encoding: Encoding,
+  body: Body,
+  { heartbeatMs, stallTimeoutMs }: Required<ConnectionOptions>,
+  onFault: (error: Error) => void,
+): Transmission {
+  let state: "open" | "ended" | "stopped" = "open";
+  let isPaused = body.isPulled;
+  /** Encoded and not yet written. */
+  let waiting: string | { shared: SharedText; rest: Buffer } | undefined = encoding.opening || undefined;
+  let fault: Error | undefined;
+  let isFinished = false;
+  let heartbeat: NodeJS.Timeout | undefined;
+  let stall: NodeJS.Timeout | undefined;
+  /** Noting the time of each write costs less than moving a timer. */
+  let wroteAt: number | undefined;
+
+  function flow(): void {
+    while (state === "open") {
+      waiting ??= encodeNext();
+      if (waiting === undefined && (source.ended || fault)) finish();
+      if (waiting === undefined || isPaused) break;
+      isPaused = !body.write(takeSlice(waiting));
+      wroteAt = performance.now();
     }
-    if (source.ended) clearTimeout(this.#heartbeat);
-    if (this.#isPaused || this.#state === "ended") this.#watchForStall();
+    if (source.ended) clearTimeout(heartbeat);
+    if (isPaused || state === "ended") watchForStall();
   }
 
-  #frameNext(): string | undefined {
-    const lines = this.#source.read();
-    if (!lines) return undefined;
-    const text = this.#framing.frame(lines, this.#sent);
-    this.#sent += lines.count;
-    return text;
+  function encodeNext(): typeof waiting {
+    try {
+      let text = "";
+      while (!text && !fault && !isFinished) {
+        const lines = source.read();
+        if (!lines && (!source.ended || source.error)) break;
+        isFinished = !lines;
+        text = lines ? encoding.encode(lines) : (encoding.finish?.() ?? "");
+      }
+      if (text.length <= 2 * BATCH_LENGTH) return text || undefined;
+      const shared = shareText(text);
+      shared.bytes ??= Buffer.from(text);
+      return { shared, rest: shared.bytes };
+    } catch (thrown) {
+      fault = toError(thrown);
+      onFault(fault);
+      return undefined;
+    }
+  }
+
+  function finish(): void {
+    // Our own client knows a cut by its missing last line. A protocol's would take a clean end for success.
+    const error = fault ?? (encoding.finish && source.error);
+    if (error && isPaused) return;
+    state = "ended";
+    if (error) body.cut(error, false);
+    else body.end();
   }
 
   /** A large line goes in slices, so that a slow client shows progress before it has the whole. */
-  #takeSlice(waiting: string | Buffer): string | Buffer {
-    this.#waiting = undefined;
-    if (waiting.length <= 2 * BATCH_LENGTH) return waiting;
-    const bytes = typeof waiting === "string" ? Buffer.from(waiting) : waiting;
-    this.#waiting = bytes.subarray(BATCH_LENGTH);
-    return bytes.subarray(0, BATCH_LENGTH);
+  function takeSlice(next: NonNullable<typeof waiting>): string | Buffer {
+    waiting = undefined;
+    if (typeof next === "string") return next;
+    if (next.rest.length > BATCH_LENGTH) waiting = { ...next, rest: next.rest.subarray(BATCH_LENGTH) };
+    return next.rest.subarray(0, BATCH_LENGTH);
   }
 
-  #beatIn(delay: number): void {
-    this.#heartbeat = setTimeout(() => {
-      const { heartbeatMs } = this.#plan;
-      const left = this.#wroteAt + heartbeatMs - performance.now();
-      this.#beatIn(left > 0 ? Math.ceil(left) : heartbeatMs);
-      if (left > 0 || this.#isPaused) return;
-      this.#waiting = this.#framing.heartbeat;
-      this.#flow();
+  function beat(text: string): void {
+    if (isPaused) return;
+    waiting ??= text;
+    flow();
+  }
+
+  function beatIn(delay: number): void {
+    heartbeat = setTimeout(() => {
+      const left = (wroteAt ?? -Infinity) + heartbeatMs - performance.now();
+      beatIn(left > 0 ? Math.ceil(left) : heartbeatMs);
+      if (left <= 0) beat(encoding.heartbeat);
     }, delay);
   }
 
-  #watchForStall(): void {
-    const { stallTimeoutMs, source } = this.#plan;
-    if (this.#state === "stopped" || stallTimeoutMs === 0) return;
-    if (this.#waiting === undefined && !this.#body.holdsData()) return;
-    this.#stall ??= setTimeout(() => this.#body.cut(), stallTimeoutMs);
+  function watchForStall(): void {
+    if (state === "stopped" || stallTimeoutMs === 0 || (waiting === undefined && body.isPulled)) return;
+    const cut = () =>
+      body.cut(new Error(`The client took nothing for ${stallTimeoutMs} ms (stallTimeoutMs).`), true);
+    stall ??= setTimeout(cut, stallTimeoutMs);
     // With the run over, a body that nobody reads is no reason to keep the process alive.
-    if (source.ended) this.#stall.unref();
+    if (source.ended) stall.unref();
   }
+
+  if (heartbeatMs > 0) beatIn(heartbeatMs);
+  source.onReadable = flow;
+  flow();
+  return {
+    resume() {
+      if (state !== "open") return;
+      isPaused = false;
+      clearTimeout(stall);
+      stall = undefined;
+      flow();
+    },
+    greet: () => wroteAt === undefined && beat(heartbeatMs > 0 ? encoding.heartbeat : ""),
+    stop() {
+      state = "stopped";
+      waiting = undefined;
+      clearTimeout(heartbeat);
+      clearTimeout(stall);
+    },
+  };
 }

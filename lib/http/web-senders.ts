@@ -1,10 +1,9 @@
-import type { StoredRun } from "../delivery/stored-run.js";
-import { type Framing, NDJSON, SSE } from "../protocol/framings.js";
-import { checkCallbacks } from "../run/options.js";
+import type { StoredRun } from "../lines/stored-run.js";
 import { cancelIfRefused } from "../sdk/claim.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
-import { type SendOptions, toReply } from "./reply.js";
-import { type Plan, Transmission } from "./transmission.js";
+import { checkCallbacks } from "../sdk/options.js";
+import { type ProtocolOptions, type Reply, type Sendable, type SendOptions, toReply } from "./reply.js";
+import type { Transmission } from "./transmission.js";
 
 /** Options of {@link toNdjsonResponse} and {@link toSseResponse}. */
 export interface ResponseOptions<TAgent extends AnyAgent = AnyAgent> extends SendOptions<TAgent> {
@@ -16,55 +15,63 @@ export interface ResponseOptions<TAgent extends AnyAgent = AnyAgent> extends Sen
 
 /**
  * Returns a run as a web `Response` of NDJSON, for Hono, Next.js and the like. The body ends cleanly on one
- * `completed` or `error` line. Cancelling it cancels the run, unless that is a stored one.
+ * `completed` or `error` line. Cancelling it cancels the run, unless that is a stored one. `undefined` gets
+ * status 204.
  *
  * @throws TypeError if `run` is neither a streamed result nor a stored run, or already has a reader.
  */
 export function toNdjsonResponse<TAgent extends AnyAgent>(
-  run: StreamedRun<TAgent> | StoredRun,
+  run: StreamedRun<TAgent> | StoredRun | undefined,
   options?: ResponseOptions<TAgent>,
 ): Response {
-  return respond(NDJSON, run, options);
+  return respond(run, false, options);
 }
 
 /** The twin of {@link toNdjsonResponse} for server-sent events. Pass `request`, or a reconnect runs the agent again. */
 export function toSseResponse<TAgent extends AnyAgent>(
-  run: StreamedRun<TAgent> | StoredRun,
-  options?: ResponseOptions<TAgent>,
+  run: StreamedRun<TAgent> | StoredRun | undefined,
+  options?: ResponseOptions<TAgent> & ProtocolOptions,
 ): Response {
-  return respond(SSE, run, options);
+  return respond(run, true, options);
 }
 
-function respond(framing: Framing, run: StreamedRun | StoredRun, options: ResponseOptions = {}): Response {
-  // Called first, since it can throw, and the run must then be cancelled like any that is refused.
+function respond(run: Sendable, isSse: boolean, options: ResponseOptions = {}): Response {
+  const { request, waitUntil } = options;
   let settle = (_handled?: Promise<void>): void => {};
-  const request = cancelIfRefused(run, () => {
-    const { request, waitUntil } = options;
+  // `waitUntil` is called first, since it can throw, and the run must then be cancelled like any that is refused.
+  const lastEventId = cancelIfRefused(run, () => {
     checkCallbacks({ waitUntil });
     if (request?.signal && typeof request.signal.addEventListener !== "function") {
       throw new TypeError("request must be a web Request.");
     }
-    const lastEventId = request?.headers?.get("last-event-id");
-    waitUntil?.(
-      new Promise((resolve) => {
-        settle = resolve;
-      }),
-    );
-    return { method: request?.method, lastEventId };
+    const header = request?.headers?.get("last-event-id");
+    waitUntil?.(new Promise((resolve) => (settle = resolve)));
+    return header;
   });
   try {
-    const { status, headers, plan, leave, handled } = toReply(run, framing, options, request);
+    const { status, headers, send, leave, handled } = toReply(
+      run,
+      isSse,
+      options,
+      request?.method,
+      lastEventId,
+    );
     settle(handled);
-    return new Response(plan ? toBody(plan, leave, options.request?.signal) : null, { status, headers });
+    return new Response(send ? toBody(send, leave, request?.signal) : null, { status, headers });
   } finally {
     settle();
   }
 }
 
 /** `Readable.toWeb` would count chunks against a limit meant for bytes, and read far ahead of a stalled client. */
-function toBody(plan: Plan, leave: () => void, signal?: AbortSignal): ReadableStream<Uint8Array> {
+function toBody(
+  send: NonNullable<Reply["send"]>,
+  leave: () => void,
+  signal?: AbortSignal,
+): ReadableStream<Uint8Array> {
   let controller: ReadableStreamDefaultController<Uint8Array>;
   let transmission: Transmission | undefined;
+  let _greeting: NodeJS.Immediate | undefined;
   const stop = (): void => {
     signal?.removeEventListener("abort", end);
     transmission?.stop();
@@ -79,27 +86,30 @@ function toBody(plan: Plan, leave: () => void, signal?: AbortSignal): ReadableSt
       start(given) {
         controller = given;
       },
-      pull: () => transmission?.resume(),
+      pull() {
+        // Next.js sends the headers only with the first chunk, and a browser resends a POST that breaks before them.
+        _greeting ??= setImmediate(() => transmission?.greet());
+        transmission?.resume();
+      },
       cancel: stop,
     },
     { highWaterMark: 0 },
   );
-  const body = {
-    write(chunk: string | Uint8Array) {
-      controller.enqueue(typeof chunk === "string" ? Buffer.from(chunk) : chunk);
-      return false;
-    },
-    end,
-    cut() {
-      stop();
-      controller.error(new Error(`The client took nothing for ${plan.stallTimeoutMs} ms (stallTimeoutMs).`));
-    },
-    holdsData: () => false,
-  };
   if (signal?.aborted) end();
   else {
     signal?.addEventListener("abort", end);
-    transmission = new Transmission(plan, body, true);
+    transmission = send({
+      isPulled: true,
+      write(chunk) {
+        controller.enqueue(typeof chunk === "string" ? Buffer.from(chunk) : chunk);
+        return false;
+      },
+      end,
+      cut(error) {
+        stop();
+        controller.error(error);
+      },
+    });
   }
   return stream;
 }

@@ -1,4 +1,4 @@
-import type { LineSource } from "../protocol/lines.js";
+import type { LineSource } from "../lines/lines.js";
 import { toError } from "../sdk/errors.js";
 import { type Destination, streamDestination } from "./destination.js";
 import { PathDestination } from "./path-destination.js";

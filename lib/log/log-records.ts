@@ -1,24 +1,16 @@
 import type { AgentInputItem } from "@openai/agents";
-import type { RunUsage } from "../protocol/answer.js";
-import type { CompletedRecord, ErrorRecord, LiveRecord } from "../protocol/records.js";
-import type { ExtractedToolCall } from "../protocol/tool-calls.js";
 import { encodeRecord } from "../records/encode-record.js";
 import { RecordMaker } from "../records/to-record.js";
 import type { Ending } from "../run/outcome.js";
 import type { CompletedEvent, LiveEvent, RunErrorEvent } from "../sdk/events.js";
 import { scrubHistoryItem } from "../sdk/mcp-secrets.js";
 import type { RunSummary } from "../sdk/sdk-run.js";
+import type { RunUsage } from "../wire/answer.js";
+import type { CompletedRecord, ErrorRecord, LiveRecord } from "../wire/records.js";
+import type { ExtractedToolCall } from "../wire/tool-calls.js";
 
 /** The format that this release writes, and the newest that it reads. */
 export const LOG_FORMAT = 1;
-
-/** Names and describes one run in a log. */
-export interface RunLogEntry {
-  /** Set on each of the run's records. @defaultValue a UUID */
-  runId?: string;
-  /** Your own data, written on the `started` record. */
-  meta?: unknown;
-}
 
 /** How much of the conversation a run's last record holds. */
 export type LogHistory = "full" | "turn" | "none";
@@ -55,16 +47,6 @@ export type RunLogEvent = { time: string } & (
   | (RunErrorEvent &
       RunAccount & { partialText: string; toolCalls: ExtractedToolCall[]; history: AgentInputItem[] })
 );
-
-/** Tells the live events that a log records: handoffs and tools, also a sub-agent's tools. */
-export function isLogged(event: LiveEvent, isInside = false): boolean {
-  if (event.type === "tool_progress") return event.event !== undefined && isLogged(event.event, true);
-  return (
-    event.type === "tool_call" ||
-    event.type === "tool_output" ||
-    (event.type === "agent_updated" && !isInside)
-  );
-}
 
 /** Dates an event, by default now. */
 export function timed<TEvent extends object>(event: TEvent, time = Date.now()): TEvent & { time: string } {

@@ -2,7 +2,7 @@ import { constants, fstat, open } from "node:fs";
 import { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { BATCH_LENGTH } from "../protocol/lines.js";
+import { BATCH_LENGTH } from "../lines/lines.js";
 import { writeTo } from "./destination.js";
 import type { OpenFile } from "./open-file.js";
 

@@ -1,8 +1,11 @@
-import { constants } from "node:buffer";
 import { createReadStream } from "node:fs";
-import { RunOutputError } from "../client/run-output-error.js";
-import { checkCallbacks } from "../run/options.js";
+import { createInterface } from "node:readline";
+import { PassThrough } from "node:stream";
+import { checkCallbacks } from "../sdk/options.js";
 import { LOG_FORMAT, type RunLogRecord } from "./log-records.js";
+
+/** A line of a run log that cannot be read. `line` is its number, from 1. */
+export type RunLogError = Error & { code: "invalid_line" | "line_too_long"; line?: number };
 
 /** Options of {@link readRunLog}. */
 export interface ReadLogOptions {
@@ -10,17 +13,17 @@ export interface ReadLogOptions {
    * Hears of each line that is stepped over; `error.line` is its number. Throw to stop reading.
    * @defaultValue emits a process warning
    */
-  onInvalidLine?: (error: RunOutputError, text: string) => void;
+  onInvalidLine?: (error: RunLogError, text: string) => void;
 }
 
 type Chunks = AsyncIterable<Uint8Array | string>;
 
-const LF = 0x0a;
 const decoder = new TextDecoder("utf-8", { fatal: true });
 
 /**
  * Yields every record of a run log, holding one line at a time. It steps over a line that is not a record,
- * such as one that a killed process tore. A format that this release does not know is an error.
+ * such as one that a killed process tore. A format that this release does not know is an error, and so is a file
+ * that holds something other than a log.
  *
  * @param source a path, a file URL, or an async iterable of bytes.
  */
@@ -37,72 +40,70 @@ export function readRunLog(
   return (async function* () {
     let line = 0;
     let hasRecord = false;
-    /** Some line does not even begin like a record, as a torn one does. */
+    /** Some line is not a torn one: it is whole JSON, or does not begin like a record. */
     let hasForeignLine = false;
-    for await (const lines of splitAtLf(isPath ? createReadStream(source) : source)) {
+    for await (const lines of splitLines(isPath ? createReadStream(source) : source)) {
       for (const bytes of lines) {
         line++;
         const record = parse(bytes);
         if (record === "blank") continue;
-        hasRecord ||= record !== "invalid";
-        if (record === "invalid") {
-          hasForeignLine ||= !bytes.toString().trimStart().startsWith("{");
-          onInvalidLine(invalidLine(line, "is not a whole record, and was skipped."), bytes.toString());
-        } else if (record.type === "started" && (record.format ?? LOG_FORMAT) !== LOG_FORMAT) {
-          const format = JSON.stringify(record.format);
-          throw invalidLine(
-            line,
-            `starts a run in format ${format}. This release reads format ${LOG_FORMAT}.`,
+        if (typeof record === "string") {
+          hasForeignLine ||= record === "foreign";
+          onInvalidLine(
+            logError(`Line ${line} of the run log is not a whole record, and was skipped.`, line),
+            bytes.toString(),
           );
-        } else yield record;
+        } else if (record.type === "started" && (record.format ?? LOG_FORMAT) !== LOG_FORMAT) {
+          const problem = `starts a run in format ${JSON.stringify(record.format)}. This release reads format ${LOG_FORMAT}.`;
+          throw logError(`Line ${line} of the run log ${problem}`, line);
+        } else {
+          hasRecord = true;
+          yield record;
+        }
       }
     }
     if (hasForeignLine && !hasRecord) {
-      throw new RunOutputError(
-        "invalid_line",
-        "This is not a run log in UTF-8. If it is gzip, decompress it first.",
+      throw logError(
+        "This is not a run log in UTF-8: no line of it is a record with a runId. Read a plain export with readRunOutput, and decompress gzip first.",
       );
     }
   })();
 }
 
-/** Splits bytes and not text, since a torn line can end in the middle of a character. */
-async function* splitAtLf(chunks: Chunks): AsyncGenerator<Buffer[]> {
-  let unfinished: Buffer[] = [];
-  let length = 0;
+/** Splits bytes, as Latin-1, and not text, since a torn line can end in the middle of a character. */
+async function* splitLines(chunks: Chunks): AsyncGenerator<Buffer[]> {
+  const lines: Buffer[] = [];
+  // Fed by hand, since its own iterator reads a thousand lines ahead.
+  const splitter = createInterface({ input: new PassThrough(), crlfDelay: Infinity });
+  splitter.on("line", (line) => lines.push(Buffer.from(line, "latin1")));
   for await (const chunk of chunks) {
-    // A copy, since a source may fill the same buffer again.
-    let rest = Buffer.from(chunk);
-    const lines: Buffer[] = [];
-    for (let end = rest.indexOf(LF); end >= 0; end = rest.indexOf(LF)) {
-      lines.push(length > 0 ? Buffer.concat([...unfinished, rest.subarray(0, end)]) : rest.subarray(0, end));
-      [unfinished, length, rest] = [[], 0, rest.subarray(end + 1)];
-    }
-    yield lines;
-    unfinished.push(rest);
-    length += rest.length;
-    if (length > constants.MAX_STRING_LENGTH) {
-      throw new RunOutputError(
-        "line_too_long",
+    try {
+      splitter.write(Buffer.from(chunk).toString("latin1"));
+    } catch {
+      throw logError(
         "The run log has a line that is longer than any string can be.",
+        undefined,
+        "line_too_long",
       );
     }
+    yield lines.splice(0);
   }
-  yield [Buffer.concat(unfinished)];
+  splitter.write("\n");
+  yield lines;
 }
 
-function parse(bytes: Buffer): RunLogRecord | "blank" | "invalid" {
+function parse(bytes: Buffer): RunLogRecord | "blank" | "torn" | "foreign" {
   try {
-    // trim() takes a CR and a BOM with it.
+    // trim() takes a BOM with it.
     const text = decoder.decode(bytes).trim();
     if (!text) return "blank";
     const record = JSON.parse(text);
-    return typeof record.runId === "string" ? record : "invalid";
+    return typeof record?.runId === "string" ? record : "foreign";
   } catch {
-    return "invalid";
+    return bytes.toString().trimStart().startsWith("{") ? "torn" : "foreign";
   }
 }
 
-function invalidLine(line: number, problem: string): RunOutputError {
-  return new RunOutputError("invalid_line", `Line ${line} of the run log ${problem}`, { line });
+function logError(message: string, line?: number, code: RunLogError["code"] = "invalid_line"): RunLogError {
+  return Object.assign(new Error(message), { name: "RunOutputError", code, line });
 }

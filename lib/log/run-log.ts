@@ -1,20 +1,20 @@
-import { randomUUID } from "node:crypto";
+import { LineQueue } from "../lines/line-queue.js";
+import { failSafe } from "../lines/line-writer.js";
 import { withMap } from "../records/encoders.js";
-import { LineWriter } from "../records/line-writer.js";
-import { bufferLimit, checkCallbacks, checkDelays, DEFAULT_STALL_MS } from "../run/options.js";
-import { type RunOutcome, toOutcome } from "../run/outcome.js";
-import { type CloseOptions, RunsInFlight } from "../run/runs-in-flight.js";
-import { WatchedRun } from "../run/watched-run.js";
+import type { RunOutcome } from "../run/outcome.js";
+import { type RunLogEntry, runIdOf } from "../run/read-run.js";
+import { isAudited, Run } from "../run/run.js";
+import { type CloseOptions, runsInFlight } from "../run/runs-in-flight.js";
+import { limitUnread } from "../run/selection.js";
 import { cancelIfRefused } from "../sdk/claim.js";
-import type { AnyAgent, RunOutputOptions, StreamedRun } from "../sdk/events.js";
+import type { AnyAgent, LiveEvent, RunEvent, RunOutputOptions, StreamedRun } from "../sdk/events.js";
+import { bufferLimit, checkCallbacks, checkDelays, DEFAULT_STALL_MS } from "../sdk/options.js";
 import { LogOutput } from "./log-output.js";
 import {
-  isLogged,
   LOG_FORMAT,
   type LogHistory,
   lastLogEvent,
   logEncoder,
-  type RunLogEntry,
   type RunLogEvent,
   type RunLogRecord,
   timed,
@@ -48,19 +48,8 @@ export interface RunLog {
   ): Promise<RunOutcome<TAgent>>;
   /** Waits for the runs in flight and their `onEnd`, and ends the destination. Rejects if that has failed. */
   close(options?: CloseOptions): Promise<void>;
-}
-
-const ownWrites = new WeakSet<object>();
-
-/** Tells a log that takes up a run within the call to `write`, from a wrapper, which may do so later. */
-export function writesAtOnce(log: Pick<RunLog, "write">): boolean {
-  return ownWrites.has(log.write);
-}
-
-/** Returns the `runId` that was given, or a UUID. @throws TypeError if it is not a string, or is empty. */
-export function runIdOf({ runId = randomUUID() }: RunLogEntry): string {
-  if (typeof runId === "string" && runId) return runId;
-  throw new TypeError("runId must be a string that is not empty.");
+  /** Calls `close`, for `await using`. */
+  [Symbol.asyncDispose](): Promise<void>;
 }
 
 /** Opens a log of runs at full detail. A path is appended to, and created with mode 0600. */
@@ -76,52 +65,61 @@ export function openRunLog(
   }
   const limit = bufferLimit(options);
   const output = new LogOutput(destination, stallTimeoutMs);
-  const inFlight = new RunsInFlight();
+  const inFlight = runsInFlight();
   let closing: Promise<void> | undefined;
 
-  async function record(run: WatchedRun, runId: string, meta: unknown): Promise<void> {
+  async function record(run: Run, runId: string, meta: unknown): Promise<void> {
     const stamp = ({ time }: RunLogEvent) => ({ runId, time });
     let fault: Error | undefined;
-    const writer = new LineWriter<RunLogEvent>({
-      limit,
-      wants: (event) => (event.type === "text_delta" ? Boolean(textDeltas) : isLogged(event)),
-      prepare: timed,
-      encode: withMap(logEncoder(runId, history), map, stamp),
-      stamp,
-      onFault(error) {
-        fault = error;
-        run.fail(error);
-      },
+    const onFault = (error: Error): void => {
+      fault = error;
+      run.fail(error);
+    };
+    const encode = failSafe<RunLogEvent>(withMap(logEncoder(runId, history), map, stamp), onFault, stamp);
+    const lines = new LineQueue(limit);
+    const add = (event: RunLogEvent): number => {
+      const line = lines.closed ? undefined : encode(event);
+      if (line !== undefined) lines.push(line);
+      return lines.unread;
+    };
+    const addLive = limitUnread(limit, (error) => run.fail(error), add);
+
+    add(timed({ type: "started", format: LOG_FORMAT, meta }, run.startedAt));
+    const written = output.write(lines);
+    run.listen((event, time) => {
+      if (isAudited(event) || (textDeltas && (event as RunEvent).type === "text_delta"))
+        addLive(timed(event as LiveEvent, time));
     });
-    writer.write(timed({ type: "started", format: LOG_FORMAT, meta }, run.startedAt));
-    const written = output.write(writer.lines);
-    run.listen(writer);
-    await Promise.all([written, run.ended.then((ending) => writer.end(lastLogEvent(ending, run.summary)))]);
+    const ended = run.ended.then((ending) => {
+      add(lastLogEvent(ending, run.summary));
+      lines.end();
+    });
+    await Promise.all([written, ended]);
     if (fault) throw fault;
   }
 
   async function write<TAgent extends AnyAgent>(result: StreamedRun<TAgent>, entry: RunLogEntry = {}) {
     const runId = cancelIfRefused(result, () => runIdOf(entry));
-    const run = WatchedRun.of(result, toolGraceMs);
+    const run = Run.join(result);
+    run.toolGraceMs ??= toolGraceMs;
+    run.needsOutcome = true;
     try {
       if (closing) throw new Error("The run log is closed, so this run was cancelled. Write before close().");
       const recording = record(run, runId, entry.meta);
-      inFlight.add(run, recording);
+      const handled = () => run.handled;
+      inFlight.add(recording.then(handled, handled), (...why) => run.abort(...why));
       await recording;
     } catch (error) {
       run.fail(error as Error);
       throw error;
     }
-    return toOutcome(await run.ended, run.summary) as RunOutcome<TAgent>;
+    return run.outcome(await run.ended, runId) as RunOutcome<TAgent>;
   }
-  ownWrites.add(write);
 
-  return {
-    ready: output.ready,
-    write,
-    close(closeOptions = {}) {
-      closing ??= output.close();
-      return inFlight.close(closeOptions, "its log was closed", closing);
-    },
-  };
+  function close(closeOptions: CloseOptions = {}): Promise<void> {
+    closing ??= output.close();
+    return inFlight.close(closeOptions, "its log was closed", closing);
+  }
+
+  return { ready: output.ready, write, close, [Symbol.asyncDispose]: () => close() };
 }

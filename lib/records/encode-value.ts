@@ -24,7 +24,18 @@ export function encodeValue(value: unknown, depth: number): string | undefined {
   }
 }
 
-/** Tells an object literal or an array, with no `toJSON`, from every other value. */
+/** Returns a copy of a value that is encoded as the value would be now, whatever happens to it later. */
+export function snapshot(value: unknown): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  try {
+    if (isPlain(value, 1)) return structuredClone(value);
+  } catch {
+    // A proxy cannot be cloned, and a getter may throw.
+  }
+  return toPlain(value, 1);
+}
+
+/** Distinguishes an object literal or an array, with no `toJSON`, from every other value. */
 export function isContainer(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
   const prototype = Object.getPrototypeOf(value);
@@ -32,7 +43,7 @@ export function isContainer(value: unknown): value is Record<string, unknown> {
   return isLiteral && typeof (value as { toJSON?: unknown }).toJSON !== "function";
 }
 
-/** Tells whether `JSON.stringify` would write the value just as it writes the copy from `toPlain`. */
+/** Returns whether `JSON.stringify` would write the value just as it writes the copy from `toPlain`. */
 function isPlain(root: unknown, rootDepth: number): boolean {
   let objects = 0;
   const check = (value: unknown, depth: number): boolean => {

@@ -1,6 +1,6 @@
-import type { RunOutputRecord } from "../protocol/records.js";
-import { checkCallbacks } from "../run/options.js";
 import type { RunErrorEvent, RunOutputEvent } from "../sdk/events.js";
+import { checkCallbacks } from "../sdk/options.js";
+import type { Boundary, RunOutputRecord } from "../wire/records.js";
 import { encodeDelta, encodeRecord } from "./encode-record.js";
 import { type Detail, RecordMaker } from "./to-record.js";
 
@@ -13,13 +13,16 @@ export interface NdjsonOptions {
 }
 
 /** Returns an event's line, or `undefined` to drop it. It throws only what the user's `map` causes. */
-export type Encoder<TEvent> = (event: TEvent) => string | undefined;
+export type Encoder<TEvent> = (event: TEvent, boundaries?: Boundary[]) => string | undefined;
 
-/** Checks the options, and returns the encoder of the wire format for one destination. */
-export function wireEncoder({
-  detail = "public",
-  map,
-}: NdjsonOptions): Encoder<RunOutputEvent | RunErrorEvent> {
+/**
+ * Checks the options, and returns the encoder of the wire format for one destination.
+ * @param hasBoundaries writes the boundaries too, before their record on its line.
+ */
+export function wireEncoder(
+  { detail = "public", map }: NdjsonOptions,
+  hasBoundaries: boolean,
+): Encoder<RunOutputEvent | RunErrorEvent> {
   if (detail !== "public" && detail !== "full") {
     throw new TypeError(`detail must be "public" or "full", not ${String(detail)}.`);
   }
@@ -29,7 +32,27 @@ export function wireEncoder({
     event.type === "text_delta" && typeof event.delta === "string"
       ? encodeDelta(event.delta)
       : encodeRecord(records.toRecord(event));
-  return withMap(encode, map);
+  const encodeMapped = withMap(encode, map);
+  if (!hasBoundaries) return encodeMapped;
+
+  /** The boundaries since the last record that `map` let through. */
+  let prefix = "";
+  return (event, boundaries) => {
+    for (const boundary of boundaries ?? []) prefix += encodeBoundary(boundary, Boolean(map));
+    const line = encodeMapped(event);
+    if (line === undefined || !prefix) return line;
+    const whole = prefix + line;
+    prefix = "";
+    return whole;
+  };
+}
+
+function encodeBoundary(boundary: Boundary, hidesArguments: boolean): string {
+  if (boundary.type !== "resumed") return `{"type":"${boundary.type}"}\r`;
+  const interruptions = boundary.interruptions.map((call) =>
+    hidesArguments ? { ...call, arguments: undefined } : call,
+  );
+  return `${encodeRecord({ ...boundary, interruptions }).slice(0, -1)}\r`;
 }
 
 /**

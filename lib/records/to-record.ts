@@ -1,16 +1,17 @@
 import type { AgentInputItem } from "@openai/agents";
-import type { CompletedRecord, ErrorRecord, RunErrorCode } from "../protocol/records.js";
-import { type ExtractedToolCall, nameOf, type ToolCall, type ToolCallName } from "../protocol/tool-calls.js";
-import { codeOf, refusalOf } from "../sdk/error-codes.js";
-import { toError } from "../sdk/errors.js";
+import { codeOf, providerFailureOf, refusalOf } from "../sdk/error-codes.js";
+import { notesOn, toError } from "../sdk/errors.js";
 import type { CompletedEvent, RunErrorEvent, RunOutputEvent } from "../sdk/events.js";
 import { scrubHistoryItem, scrubOutput } from "../sdk/mcp-secrets.js";
 import { readCall } from "../sdk/tools/tool-items.js";
 import { resultItems } from "../sdk/tools/tool-pairing.js";
+import { maskException } from "../sdk/tools/tool-status.js";
+import type { CompletedRecord, ErrorRecord, RunErrorCode } from "../wire/records.js";
+import { type ExtractedToolCall, nameOf, type ToolCall, type ToolCallName } from "../wire/tool-calls.js";
 import { EncodedValue } from "./encode-record.js";
 import { encodeValue } from "./encode-value.js";
 
-/** How much a record tells: `"public"` is for a browser, `"full"` for your own storage. */
+/** How much a record holds: `"public"` is for a browser, `"full"` for your own storage. */
 export type Detail = "public" | "full";
 
 const MESSAGES: Record<RunErrorCode, string> = {
@@ -24,7 +25,7 @@ const MESSAGES: Record<RunErrorCode, string> = {
   run_lost: "The run was lost before it ended.",
 };
 
-/** Returns the record of an error that tells nothing but its code. */
+/** Returns the record of an error that says nothing but its code. */
 export function maskedError(code: RunErrorCode): ErrorRecord {
   return { type: "error", error: { code, message: MESSAGES[code] } };
 }
@@ -51,7 +52,9 @@ export class RecordMaker {
         return { type: event.type, item: withArguments(event.item) };
       case "tool_output": {
         const { type, item, status, durationMs } = event;
-        const output = this.#output(item, event.output, depth, item.rawItem);
+        const value =
+          this.#isFull || status !== "failed" ? event.output : maskException(item.kind, event.output);
+        const output = this.#output(item, value, depth, item.rawItem);
         return { type, item: nameOf(item), output, status, ...(this.#isFull && { durationMs }) };
       }
       case "tool_progress": {
@@ -95,11 +98,15 @@ export class RecordMaker {
     return {
       type: "completed",
       finalOutput: event.finalOutput,
+      answeredByTool: event.answeredByTool,
       structuredOutput: event.structuredOutput,
       finishReason: event.finishReason,
       lastAgent: { name: event.lastAgent.name },
       toolCalls: this.toCalls(event.toolCalls),
-      interruptions: event.interruptions.flatMap(({ rawItem }) => readCall(rawItem as AgentInputItem) ?? []),
+      interruptions: event.interruptions.flatMap(({ rawItem, approvalId }) => {
+        const call = readCall(rawItem as AgentInputItem);
+        return call ? { ...call, approvalId } : [];
+      }),
       ...(this.#isFull && { history: event.history.map(scrubHistoryItem), usage: event.usage }),
     };
   }
@@ -108,7 +115,12 @@ export class RecordMaker {
     const code = codeOf(error);
     // A refusal is the model's answer to the user, so it is not masked.
     const message = refusalOf(error) || (this.#isFull ? error.message : MESSAGES[code]);
-    return { type: "error", error: { code, ...(this.#isFull && { name: error.name }), message } };
+    const { reason } = notesOn(error);
+    if (!this.#isFull) return { type: "error", error: { code, message, reason } };
+    return {
+      type: "error",
+      error: { code, name: error.name, message, reason, provider: providerFailureOf(error) },
+    };
   }
 }
 

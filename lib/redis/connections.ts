@@ -1,168 +1,175 @@
-import { toError } from "../sdk/errors.js";
-import type { Script } from "./scripts.js";
-
-type ScriptCall = { keys: string[]; arguments: string[] };
-
-/** What the store uses of a node-redis client. Described by shape, so that it fits whatever its modules. */
-export interface RedisClient {
-  readonly isOpen: boolean;
-  readonly options?: { socket?: object };
-  duplicate(overrides?: never): unknown;
-  eval(source: string, call: ScriptCall): Promise<unknown>;
-  evalSha(sha: string, call: ScriptCall): Promise<unknown>;
-}
-
-interface OwnClient extends RedisClient {
-  connect(): Promise<unknown>;
-  destroy(): void;
-  unref?(): void;
-  on(event: "error" | "ready", listener: () => void): unknown;
-  subscribe(channel: string, listener: (message: string) => void): Promise<unknown>;
-  unsubscribe(channel: string, listener: (message: string) => void): Promise<unknown>;
-}
+import { randomUUID } from "node:crypto";
+import { type OwnClient, openLink, type RedisClient } from "./link.js";
+import { channelOf, keysOf, PROBE, type Script } from "./scripts.js";
 
 /** Hears a channel's messages. `""` says only that there may be news: the listener should go and look. */
 export type ChannelListener = (message: string) => void;
 
-const RETRY_MS = 50;
-
-/**
- * The store's two connections, one for commands and one for subscriptions. They are its own, so that it waits
- * neither behind the user's commands nor for a reconnection that backs off for seconds.
- */
-export class Connections {
-  isClosed = false;
-  /** When a connection was last seen to be down, by `performance.now()`. */
-  troubleAt = -Infinity;
-  readonly #users: RedisClient;
-  readonly #commands: OwnClient;
-  readonly #subscriber: OwnClient;
-  readonly #patienceMs: number;
-  readonly #channels = new Map<string, { listeners: Set<ChannelListener>; tell: ChannelListener }>();
-  /** Told whenever a message may have been missed. */
-  readonly #watchers = new Set<() => void>();
-
-  /** @param patienceMs how long a command is tried before Redis counts as unreachable. */
-  constructor(client: RedisClient, patienceMs: number) {
-    this.#users = client;
-    this.#patienceMs = patienceMs;
-    this.#commands = this.#connect();
-    this.#subscriber = this.#connect();
-    this.#subscriber.on("ready", () => this.#alert());
-  }
-
-  /** Runs a script, which must be safe to repeat. Rejects once Redis has been unreachable for too long. */
-  run(script: Script, keys: string[], args: string[]): Promise<unknown> {
-    const call = { keys, arguments: args };
-    return new Promise((resolve, reject) => {
-      let cause: Error | undefined;
-      let isLate = false;
-      const giveUp = (): void => {
-        isLate = true;
-        clearTimeout(timer);
-        const detail = cause ? `: ${cause.message || cause.name}` : ".";
-        reject(
-          new Error(`The run store could not use Redis for ${this.#patienceMs} ms (leaseMs)${detail}`, {
-            cause,
-          }),
-        );
-      };
-      const timer = setTimeout(giveUp, this.#patienceMs);
-      const succeed = (reply: unknown): void => {
-        clearTimeout(timer);
-        resolve(reply);
-      };
-      const attempt = (isKnown = true): void => {
-        if (isLate) return;
-        // Followers may still be reading after close().
-        const client = this.isClosed ? this.#users : this.#commands;
-        (isKnown ? client.evalSha(script.sha, call) : client.eval(script.source, call)).then(
-          succeed,
-          (thrown) => {
-            cause = toError(thrown);
-            if (isKnown && cause.message.startsWith("NOSCRIPT")) attempt(false);
-            else if (client.isOpen || this.#users.isOpen) setTimeout(attempt, RETRY_MS);
-            else giveUp();
-          },
-        );
-      };
-      attempt();
-    });
-  }
-
+/** The store's two connections, one for commands and one for subscriptions. */
+export interface Connections {
+  readonly leaseMs: number;
+  /** The store has been closed. Followers may still be reading. */
+  isClosed: boolean;
+  /** Neither the store nor the user's client has been closed. */
+  isWanted(): boolean;
+  /** Redis has answered for half a lease, so an owner that was cut off with us has had time to return. */
+  isSettled(): boolean;
+  /** Rejects if the Redis user lacks a permission that the store needs. */
+  checkAccess(): Promise<unknown>;
+  /** Runs a script, which must be safe to repeat. Rejects once Redis has been unusable for `leaseMs`. */
+  run(script: Script, keys: string[], args: string[]): Promise<unknown>;
   /** Listens to a channel, until the returned function is called. The listener hears `""` once it is in effect. */
-  listen(channel: string, listener: ChannelListener): () => void {
-    const listeners = new Set<ChannelListener>();
-    const tell = (message: string): void => {
-      for (const each of listeners) each(message);
-    };
-    const shared = this.#channels.get(channel) ?? { listeners, tell };
-    shared.listeners.add(listener);
-    if (!this.#channels.has(channel)) {
-      this.#channels.set(channel, shared);
-      this.#subscribe(channel, tell);
-    }
-    return () => {
-      if (!shared.listeners.delete(listener) || shared.listeners.size > 0) return;
-      this.#channels.delete(channel);
-      this.#unsubscribe(channel, shared.tell);
-    };
+  listen(channel: string, listener: ChannelListener): () => void;
+  close(): void;
+}
+
+/** A subscriber only listens, so it has to ask to find out that its connection has gone silent. */
+const PING_MS = 1000;
+
+/** Opens the store's connections, like the user's own. */
+export function connect(user: RedisClient, leaseMs: number): Connections {
+  const channels = new Map<string, { listeners: Set<ChannelListener>; notify: ChannelListener }>();
+  let troubleAt = -Infinity;
+  let access: Promise<unknown> | undefined;
+  let database = databaseOf(user);
+  let pinger: NodeJS.Timeout | undefined;
+  let isPinging = false;
+  let mayHaveMissed = false;
+
+  const hooks = {
+    isNeeded: () => channels.size > 0 || connections.isWanted(),
+    onTrouble() {
+      troubleAt = performance.now();
+    },
+  };
+  database.catch(() => {});
+  const commands = openLink(user, leaseMs, {
+    ...hooks,
+    async prepare(client) {
+      database = database.catch(() => databaseOf(user));
+      const index = await database;
+      if (index !== undefined) await client.select?.(index);
+    },
+  });
+  const subscriber = openLink(user, leaseMs, {
+    ...hooks,
+    prepare: (client) =>
+      Promise.all([...channels].map(([channel, { notify }]) => client.subscribe(channel, notify))),
+    onChange() {
+      if (!mayHaveMissed) notifyAll();
+      mayHaveMissed = true;
+      void ping();
+    },
+  });
+
+  function notifyAll(): void {
+    for (const { notify } of channels.values()) notify("");
   }
 
-  /** Calls `watcher` when a connection drops or returns, and on `close`, until the returned function is called. */
-  watch(watcher: () => void): () => void {
-    this.#watchers.add(watcher);
-    return () => void this.#watchers.delete(watcher);
-  }
-
-  /** Drops both connections. */
-  close(): void {
-    if (this.isClosed) return;
-    this.isClosed = true;
-    for (const client of [this.#commands, this.#subscriber]) if (client.isOpen) client.destroy();
-    this.#alert();
-  }
-
-  #connect(): OwnClient {
-    const reconnectStrategy = () => !this.isClosed && this.#users.isOpen && 2 * RETRY_MS;
-    const client = this.#users.duplicate({
-      socket: { ...this.#users.options?.socket, reconnectStrategy },
-      // `run` retries and times out by itself, and expects replies as text.
-      disableOfflineQueue: true,
-      commandOptions: { timeout: undefined },
-    } as never) as OwnClient;
-    client.on("error", () => {
-      this.troubleAt = performance.now();
-      this.#alert();
-    });
-    // A run or a follower has a timer that keeps the process alive; an idle store should not.
-    client.unref?.();
-    // A connection that was still being made when the store closed would otherwise stay open.
-    client.connect().then(
-      () => this.isClosed && client.isOpen && client.destroy(),
-      () => {},
+  /** Once the subscriber has answered again after a break, every listener looks for what it has missed. */
+  async function ping(): Promise<void> {
+    if (isPinging || channels.size === 0) return;
+    isPinging = true;
+    const isBack = await subscriber.use(roundTrip).then(
+      () => true,
+      () => false,
     );
-    return client;
+    isPinging = false;
+    if (!isBack || !mayHaveMissed) return;
+    mayHaveMissed = false;
+    notifyAll();
   }
 
-  #subscribe(channel: string, tell: ChannelListener): void {
-    const isWanted = () => this.#channels.get(channel)?.tell === tell;
-    if (this.isClosed || !isWanted()) return;
-    this.#subscriber.subscribe(channel, tell).then(
-      () => (isWanted() ? tell("") : this.#unsubscribe(channel, tell)),
-      () => setTimeout(() => this.#subscribe(channel, tell), RETRY_MS).unref(),
-    );
+  const connections: Connections = {
+    leaseMs,
+    isClosed: false,
+    isWanted: () => !connections.isClosed && user.isOpen,
+    isSettled: () => performance.now() - troubleAt > leaseMs / 2,
+
+    checkAccess() {
+      access ??= Promise.all([subscriber.use(roundTrip), connections.run(PROBE, keysOf(""), [])]).catch(
+        (error) => {
+          access = undefined;
+          throw error;
+        },
+      );
+      return access;
+    },
+
+    run(script, keys, args) {
+      const call = { keys, arguments: args };
+      return commands.use((client) =>
+        client.evalSha(script.sha, call).catch((error) => {
+          if (String(error?.message).startsWith("NOSCRIPT")) return client.eval(script.source, call);
+          throw error;
+        }),
+      );
+    },
+
+    listen(channel, listener) {
+      let shared = channels.get(channel);
+      if (!shared) {
+        const listeners = new Set<ChannelListener>();
+        const notify = (message: string): void => {
+          for (const each of listeners) each(message);
+        };
+        shared = { listeners, notify };
+        channels.set(channel, shared);
+        pinger ??= setInterval(ping, Math.min(PING_MS, leaseMs / 4)).unref();
+        // If this fails for good, the connection is replaced, and the next one subscribes to every channel.
+        subscriber
+          .use(async (client) => listeners.size > 0 && client.subscribe(channel, notify))
+          .then(
+            () => (listeners.size > 0 ? notify("") : unsubscribe(channel, notify)),
+            () => notify(""),
+          );
+      }
+      const { listeners, notify } = shared;
+      listeners.add(listener);
+      return () => {
+        if (!listeners.delete(listener) || listeners.size > 0) return;
+        channels.delete(channel);
+        unsubscribe(channel, notify);
+        if (channels.size > 0) return;
+        clearInterval(pinger);
+        pinger = undefined;
+      };
+    },
+
+    close() {
+      connections.isClosed = true;
+      notifyAll();
+      for (const link of [commands, subscriber]) link.release();
+    },
+  };
+
+  function unsubscribe(channel: string, notify: ChannelListener): void {
+    subscriber.ifConnected((client) => client.unsubscribe(channel, notify));
   }
 
-  /** The client subscribes again after a reconnection to whatever it has not been able to leave. */
-  #unsubscribe(channel: string, tell: ChannelListener): void {
-    if (this.isClosed || !this.#subscriber.isOpen) return;
-    this.#subscriber
-      .unsubscribe(channel, tell)
-      .catch(() => setTimeout(() => this.#unsubscribe(channel, tell), RETRY_MS).unref());
-  }
+  return connections;
+}
 
-  #alert(): void {
-    for (const watcher of this.#watchers) watcher();
+/** A sentinel and a cluster have no `PING` for their subscriber. This also proves the right to use our channels. */
+async function roundTrip(client: OwnClient): Promise<void> {
+  const [channel, ignore] = [channelOf(randomUUID(), "probe"), () => {}];
+  await client.subscribe(channel, ignore);
+  await client.unsubscribe(channel, ignore);
+}
+
+/** A copy of a client has its options, but not the database that it has since selected. Only Redis knows that. */
+async function databaseOf(user: RedisClient): Promise<number | undefined> {
+  if (!("select" in user && "options" in user) || !user.isOpen) return undefined;
+  try {
+    const info = await (user as unknown as { sendCommand(args: string[]): Promise<unknown> }).sendCommand([
+      "CLIENT",
+      "INFO",
+    ]);
+    const index = Number(/ db=(\d+)/.exec(String(info))?.[1] ?? 0);
+    return index === ((user.options as { database?: number }).database ?? 0) ? undefined : index;
+  } catch (error) {
+    // Where the command is forbidden or unknown, the options are all that there is to go by.
+    if (/^(NOPERM|ERR)\b/.test((error as Error).message)) return undefined;
+    throw error;
   }
 }

@@ -1,143 +1,137 @@
-import { joinLines, type LineSource, type Lines, skipLines } from "../protocol/lines.js";
-import { encodeRecord } from "../records/encode-record.js";
-import { maskedError } from "../records/to-record.js";
+import { joinLines, type LineSource, type Lines, skipLines } from "../lines/lines.js";
+import { SHARED_LENGTH, type SharedText, shareText } from "../lines/shared-text.js";
+import { errorLine } from "../store/keep-lines.js";
 import type { Connections } from "./connections.js";
-import { PAGE_BYTES, READ } from "./scripts.js";
+import { channelOf, PAGE_BYTES, READ } from "./scripts.js";
 
 /** One run in Redis. */
 export interface RedisRun {
   connections: Connections;
   keys: string[];
   token: string;
-  leaseMs: number;
 }
 
-/** Lines that have just been stored, with the number of the last; `undefined` if they have to be fetched. */
-export type News = { lines: Lines; last: number; isEnd: boolean } | undefined;
-
-/** Starts to pass on a run's news, and returns the function that stops it. */
-export type Feed = (listener: (news: News) => void) => () => void;
-
-const LOST: Lines = { text: encodeRecord(maskedError("run_lost")), count: 1 };
-const RECHECK_MS = 100;
-
-/** Reads a message of the APPEND script. */
-export function parseNews(message: string): News {
-  const [header, last, kind, count] = /^(\d+)-(\d) (\d+)\n/.exec(message) ?? [];
-  if (!header) return undefined;
-  return {
-    lines: { text: message.slice(header.length), count: Number(count) },
-    last: Number(last),
-    isEnd: kind !== "1",
-  };
-}
+/** The last line of a run whose owner is gone. */
+export const LOST_LINE = errorLine("run_lost");
+/** The time between the first look at a run without a lease and the second, which may end it. */
+export const RECHECK_MS = 100;
 
 /**
- * Reads one run at its reader's pace, and holds about a page. While it keeps up, the lines come with the news;
- * once it is behind, it fetches them from the Stream.
+ * Reads another process's run at its reader's pace, and holds about a page. While it keeps up, the lines come with
+ * the messages on the run's channel; once it is behind, it fetches them from the Stream.
+ *
+ * @param total the run's number of records, if it had ended when it was found.
  */
-export class Follower implements LineSource {
-  ended = false;
-  error: Error | undefined;
-  onReadable = (): void => {};
-  readonly #run: RedisRun;
-  readonly #stops: (() => void)[];
+export function follow(
+  { connections, keys, token }: RedisRun,
+  after: number,
+  total: number | undefined,
+): LineSource {
   /** The number of the last record that has been taken in. */
-  #position: number;
-  #unread: Lines[] = [];
-  #unreadLength = 0;
-  #isBehind = false;
-  #isFetching = false;
-  #hasSeenNoLease = false;
-  /** Set for when the owner's lease runs out, since a dead owner sends no news. */
-  #leaseTimer: NodeJS.Timeout | undefined;
+  let position = after;
+  let unread: (Lines & { shared?: SharedText })[] = [];
+  let unreadLength = 0;
+  let isBehind = false;
+  let isFetching = false;
+  let hasSeenNoLease = false;
+  let isKnownEnded = total !== undefined;
+  /** Set for when the owner's lease runs out, since a dead owner sends no message. */
+  let leaseTimer: NodeJS.Timeout | undefined;
+  const stopListening = isKnownEnded ? undefined : connections.listen(channelOf(token, "lines"), hear);
 
-  constructor(run: RedisRun, feed: Feed, after: number) {
-    this.#run = run;
-    this.#position = after;
-    this.#stops = [feed((news) => this.#hear(news)), run.connections.watch(this.#catchUp)];
-    this.#catchUp();
-  }
-
-  read(): Lines | undefined {
-    if (this.#unread.length === 0) return undefined;
-    const lines = this.#unread.length === 1 ? this.#unread[0] : joinLines(this.#unread);
-    this.#unread = [];
-    this.#unreadLength = 0;
-    if (this.#isBehind) this.#catchUp();
-    return lines;
-  }
-
-  close(): void {
-    this.#unread = [];
-    this.#end();
-  }
-
-  #hear(news: News): void {
-    if (!news || this.#unreadLength >= PAGE_BYTES || !this.#takeIn(news.lines, news.last)) {
-      this.#catchUp();
-      return;
-    }
-    if (news.isEnd) this.#end();
-    this.onReadable();
-  }
-
-  /** Keeps those of the lines that are new. Returns false if some before them are missing. */
-  #takeIn(lines: Lines, last: number): boolean {
-    const known = this.#position - (last - lines.count);
-    if (known < 0) return false;
-    if (known >= lines.count) return true;
-    this.#unread.push(skipLines(lines, known));
-    this.#unreadLength += lines.text.length;
-    this.#position = last;
-    return true;
-  }
-
-  readonly #catchUp = (): void => {
-    this.#isBehind = true;
-    if (!this.ended && !this.#isFetching && this.#unreadLength < PAGE_BYTES) void this.#fetch();
+  const source = {
+    ended: false,
+    error: undefined as Error | undefined,
+    onReadable() {},
+    read(): Lines | undefined {
+      if (unread.length === 0) return undefined;
+      const isOne = unread.length === 1 || unreadLength >= SHARED_LENGTH;
+      const lines = isOne ? (unread.shift() as Lines) : joinLines(unread.splice(0));
+      unreadLength -= lines.text.length;
+      if (isBehind) catchUp();
+      return lines;
+    },
+    close() {
+      unread = [];
+      end();
+    },
   };
 
-  async #fetch(): Promise<void> {
-    const { connections, keys, token, leaseMs } = this.#run;
-    this.#isFetching = true;
-    this.#isBehind = false;
+  function hear(message: string): void {
+    const [header, last, kind, from] = /^(\d+)-(\d) (\d+)\n/.exec(message) ?? [];
+    isKnownEnded ||= kind === "2";
+    if (!header || unreadLength >= PAGE_BYTES || Number(from) > position) {
+      catchUp();
+      return;
+    }
+    takeIn({ text: message.slice(header.length), count: Number(last) - Number(from) }, Number(last));
+    if (kind === "2") end();
+    source.onReadable();
+  }
+
+  /** Keeps those of the lines that are new. */
+  function takeIn(lines: Lines, last: number): void {
+    if (last <= position) return;
+    const fresh = skipLines(lines, position - (last - lines.count));
+    const shared = fresh.text.length >= SHARED_LENGTH && shareText(fresh.text);
+    unread.push(shared ? { text: shared.text, count: fresh.count, shared } : fresh);
+    unreadLength += fresh.text.length;
+    position = last;
+  }
+
+  function catchUp(): void {
+    isBehind = true;
+    if (source.ended || isFetching || unreadLength >= PAGE_BYTES) return;
+    [isFetching, isBehind] = [true, false];
     const wasClosed = connections.isClosed;
     // Only a second look ends a run. After an outage, its owner first gets time to take the lease again.
-    const mayDeclareLost = this.#hasSeenNoLease && performance.now() - connections.troubleAt > leaseMs / 2;
-    const reply = await connections
-      .run(READ, keys, [token, String(this.#position), mayDeclareLost ? LOST.text : ""])
-      .catch(() => ["gone"]);
-    this.#isFetching = false;
-    if (this.ended) return;
+    const lostLine = hasSeenNoLease && connections.isSettled() ? LOST_LINE.text : "";
+    connections
+      .run(READ, keys, [token, String(position), lostLine])
+      // That this instance cannot reach Redis says nothing of the run, so the follower is cut and may resume.
+      .then((reply) => takePage(reply as Page, wasClosed), end)
+      .then(() => source.onReadable());
+  }
 
-    const [state, last = 0, text = "", leaseLeft = 0] = reply as [string, number?, string?, number?];
-    const isWhole = state !== "gone" && this.#takeIn({ text, count: text.split("\n").length - 1 }, last);
-    if (connections.isClosed && (!isWhole || (state === "live" && wasClosed))) {
-      this.error = new Error("The run store was closed before the run's last record.");
-      this.#end();
-    } else if (!isWhole) {
-      this.#unread.push(LOST);
-      this.#end();
-    } else if (state === "ended") this.#end();
+  function takePage([state, last = "0", text = "", leaseLeft = 0]: Page, wasClosed: boolean): void {
+    isFetching = false;
+    if (source.ended) return;
+    takeIn({ text, count: text.split("\n").length - 1 }, Number(last));
+    if (state === "gone" && isKnownEnded)
+      end(new Error("The run expired before its last record was read (keepMs)."));
+    else if (state === "gone" || state === "lost") {
+      if (position < (total ?? Infinity)) unread.push(LOST_LINE);
+      end();
+    } else if (state === "ended") end();
+    else if (state === "live" && wasClosed)
+      end(new Error("The run store was closed before the run's last record."));
     else {
-      if (state === "live") this.#watchLease(leaseLeft);
-      if (state === "more" || this.#isBehind) this.#catchUp();
+      if (state === "live") watchLease(leaseLeft);
+      if (state === "more" || isBehind) catchUp();
     }
-    this.onReadable();
   }
 
   /** @param left is negative once the lease has run out. */
-  #watchLease(left: number): void {
-    const pause = left < 0 && this.#hasSeenNoLease ? RECHECK_MS : left + 1;
-    this.#hasSeenNoLease = left < 0;
-    clearTimeout(this.#leaseTimer);
-    this.#leaseTimer = setTimeout(this.#catchUp, Math.max(pause, 1));
+  function watchLease(left: number): void {
+    hasSeenNoLease = left < 0;
+    clearTimeout(leaseTimer);
+    leaseTimer = setTimeout(catchUp, left < 0 ? RECHECK_MS : left + 1);
   }
 
-  #end(): void {
-    this.ended = true;
-    clearTimeout(this.#leaseTimer);
-    for (const stop of this.#stops.splice(0)) stop();
+  function end(error?: Error): void {
+    if (source.ended) return;
+    Object.assign(source, { ended: true, error });
+    clearTimeout(leaseTimer);
+    stopListening?.();
   }
+
+  catchUp();
+  return source;
 }
+
+type Page = [
+  state: "gone" | "more" | "live" | "lost" | "ended",
+  last?: string,
+  text?: string,
+  leaseLeft?: number,
+];

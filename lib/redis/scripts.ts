@@ -1,9 +1,9 @@
 // A run has three keys, and each script gets them in this order:
 //   lines  a Stream. Entry 0-1 holds the owner's token. Every other holds lines, and has the id N-K: N is the
 //          number of its last record, and K is 1 while the run goes on, 2 at its end, and 3 if it was lost.
-//   lease  the owner's token, for as long as the owner keeps renewing it.
-//   stop   set once someone has asked for the run to be cancelled.
-// The first argument is the token, which tells a run from a later one with the same id.
+//   lease  the owner's token and the number of stored records, for as long as the owner keeps renewing it.
+//   stop   "1" once someone has asked for the run to be cancelled, and then the owner's token with its answer.
+// The first argument is the token, which distinguishes a run from a later one with the same id.
 import { createHash } from "node:crypto";
 
 /** A Lua script, and the digest that Redis knows it by. */
@@ -14,123 +14,168 @@ export interface Script {
 
 /** The most bytes that a follower is sent at once, unless one line is longer. */
 export const PAGE_BYTES = 65_536;
+/** What the owner's scripts give in place of the number of stored records. */
+export const [LOST, ENDED] = [-1, -2];
 
 const PREFIX = "run-output-stream:";
 
 /** Returns a run's keys. The braces put them into one cluster slot, and the encoding keeps the id inside them. */
 export function keysOf(runId: string): string[] {
-  return ["lines", "lease", "stop"].map((name) => `${PREFIX}{${encodeURIComponent(runId)}}:${name}`);
+  return ["lines", "lease", "stop"].map((name) => `${PREFIX}{${encodeURIComponent(runId) || "%"}}:${name}`);
 }
 
 /** Returns the channel on which a run's followers hear of its lines, or its owner of a cancel. */
-export function channelOf(token: string, topic: "lines" | "stop"): string {
+export function channelOf(token: string, topic: "lines" | "stop" | "probe"): string {
   return `${PREFIX}${token}:${topic}`;
 }
 
+const NAMES = "local lines, lease, stop, token = KEYS[1], KEYS[2], KEYS[3], ARGV[1]\n";
+
 const HELPERS = `
-local lines, lease, stop, token = KEYS[1], KEYS[2], KEYS[3], ARGV[1]
 local function owner()
   local first = redis.call('XRANGE', lines, '0-1', '0-1')[1]
   return first and first[2][2]
 end
 local function position(entry)
   local last, kind = string.match(entry[1], '(%d+)-(%d+)')
-  return tonumber(last), tonumber(kind)
+  return last, tonumber(kind)
 end
 local function latest()
   return position(redis.call('XREVRANGE', lines, '+', '-', 'COUNT', 1)[1])
 end
-local function renew()
-  redis.call('SET', lease, token, 'PX', ARGV[2])
-  redis.call('PEXPIRE', lines, ARGV[2] + ARGV[3])
+local function renew(stored)
+  redis.call('SET', lease, token .. ':' .. stored, 'PX', ARGV[2])
+  return redis.call('PEXPIRE', lines, ARGV[2] + ARGV[3]) == 1 and tonumber(stored) or ${LOST}
 end
--- A lease that ran out during an outage is taken again, unless a follower has already ended the run.
-local function holds()
-  if redis.call('GET', lease) == token then return true end
-  if owner() ~= token or select(2, latest()) > 1 then return false end
-  renew()
-  return true
+-- Redis can lose its latest writes, the lease among them. It is taken again, unless the run has been declared lost.
+local function retake()
+  if owner() ~= token then return ${LOST} end
+  local last, kind = latest()
+  if kind > 1 then return kind == 2 and ${ENDED} or ${LOST} end
+  return renew(last)
+end
+local function declareLost(line)
+  -- After a write that needs no memory, Redis lets a script finish even at maxmemory.
+  redis.call('DEL', lease)
+  redis.call('XADD', lines, string.format('%d-3', latest() + 1), 'lines', line)
+  redis.call('PUBLISH', '${PREFIX}' .. token .. ':lines', '')
 end
 `;
 
+const ANSWER = `if ARGV[4] ~= '' then redis.call('SET', stop, token .. ':' .. ARGV[4], 'PX', ARGV[2] + ARGV[3]) end`;
+
+/** Fails unless the user may run scripts on our keys, and publish. */
+export const PROBE = script(
+  `redis.call('EXISTS', lines) return redis.call('PUBLISH', '${channelOf("", "probe")}', '')`,
+);
+
 /** Arguments: token, leaseMs, keepMs. Gives 1, or 0 if the id is in use. */
-export const CREATE = script(`
+export const CREATE = script(`${HELPERS}
 local found = owner()
-if found then return found == token and 1 or 0 end
-redis.call('XADD', lines, '0-1', 'owner', token)
-redis.call('DEL', stop)
-renew()
-return 1`);
-
-/** Arguments: token, leaseMs, keepMs. Gives 1 if the run is to be cancelled, 0 if not, and -1 if it is lost. */
-export const RENEW = script(`
-if not holds() or redis.call('EXISTS', lines) == 0 then return -1 end
-renew()
-return redis.call('PEXPIRE', stop, ARGV[2] + ARGV[3])`);
-
-/** Arguments: token, leaseMs, keepMs, entry id, count, text. Gives 1, or -1 if the run is lost. Safe to repeat. */
-export const APPEND = script(`
-local id, text = ARGV[4], ARGV[6]
-if not holds() then
-  return owner() == token and redis.call('XRANGE', lines, id, id)[1] and 1 or -1
+if found and found ~= token then return 0 end
+if not found then
+  redis.call('XADD', lines, '0-1', 'owner', token)
+  redis.call('DEL', stop)
 end
-local added = redis.pcall('XADD', lines, 'NOMKSTREAM', id, 'lines', text)
-if not added then return -1 end
-if type(added) == 'table' and added.err then
-  return redis.call('XRANGE', lines, id, id)[1] and 1 or added
-end
-if string.sub(id, -1) == '2' then
-  redis.call('DEL', lease, stop)
-  redis.call('PEXPIRE', lines, ARGV[3])
-end
-local news = #text > ${PAGE_BYTES} and '' or id .. ' ' .. ARGV[5] .. '\\n' .. text
-redis.call('PUBLISH', '${PREFIX}' .. token .. ':lines', news)
-return 1`);
+return retake() == 0 and 1 or 0`);
 
-/** Gives the token and, for a run that has ended, its number of records. Gives nothing for an unknown run. */
-export const FIND = script(`
-local found = owner()
-if not found then return {} end
-local last, kind = latest()
-return {found, kind > 1 and last or nil}`);
+/** Arguments: token. Frees the id. */
+export const DISCARD = script(`${HELPERS}
+if owner() ~= token then return 0 end
+redis.call('DEL', lines, lease, stop)
+return redis.call('PUBLISH', '${PREFIX}' .. token .. ':lines', '')`);
 
 /**
- * Arguments: token, after, and the line with which to end a run whose lease has run out, or "" not to.
- * Gives "gone", "more", "live" or "ended"; the number of the last record read; their text; the lease's time left.
+ * Arguments: token, leaseMs, keepMs, and the owner's answer to a cancel, "" if it has none.
+ * Gives the number of stored records, and 1 if a cancel awaits an answer.
  */
-export const READ = script(`
+export const RENEW = script(`${HELPERS}
+local holder, count = string.match(redis.call('GET', lease) or '', '(.*):(%d+)')
+local stored = holder == token and renew(count) or retake()
+if stored == ${LOST} then return {stored, 0} end
+${ANSWER}
+return {stored, redis.call('GET', stop) == '1' and 1 or 0}`);
+
+/**
+ * Arguments: as RENEW's, then the number of records before these, the number with them, K, and the text.
+ * Gives the number of stored records. It adds the lines only where they belong, so it is safe to repeat.
+ */
+export const APPEND = script(`
+local from, last, kind, text = ARGV[5], ARGV[6], ARGV[7], ARGV[8]
+local held = redis.call('SET', lease, token .. ':' .. last, 'XX', 'KEEPTTL', 'GET')
+if held ~= token .. ':' .. from then
+  ${HELPERS}
+  if held then redis.call('SET', lease, held, 'KEEPTTL') end
+  local stored = retake()
+  if stored ~= tonumber(from) then return stored end
+  renew(last)
+end
+local id = last .. '-' .. kind
+if not redis.call('XADD', lines, 'NOMKSTREAM', id, 'lines', text) then return ${LOST} end
+redis.call('PUBLISH', '${PREFIX}' .. token .. ':lines', #text > ${PAGE_BYTES} and '' or id .. ' ' .. from .. '\\n' .. text)
+if kind == '1' then return tonumber(last) end
+${ANSWER}
+redis.call('DEL', lease)
+redis.call('PEXPIRE', lines, ARGV[3])
+return ${ENDED}`);
+
+/**
+ * Arguments: the token of a run to end if it has no lease, and the line to end it on; both may be "".
+ * Gives the token, "live", "unowned" or "ended", and the number of records. Gives nothing for an unknown run.
+ */
+export const FIND = script(`${HELPERS}
+local found = owner()
+if not found then return {} end
+if redis.call('EXISTS', lease) == 1 then return {found, 'live'} end
+if found == token and select(2, latest()) == 1 then declareLost(ARGV[2]) end
+local last, kind = latest()
+return {found, kind > 1 and 'ended' or 'unowned', last}`);
+
+/**
+ * Arguments: token, after, and the line with which to end a run that has no lease, or "" not to.
+ * Gives "gone", "more", "live", "lost" or "ended"; the number of the last record read; their text; the lease's time left.
+ */
+export const READ = script(`${HELPERS}
 if owner() ~= token then return {'gone'} end
-local last, kind, texts, size, count = tonumber(ARGV[2]), 1, {}, 0, 1
+local last, texts, size, count = ARGV[2], {}, 0, 1
 local function page(state, left) return {state, last, table.concat(texts), left or 0} end
--- An entry can be large, so few are loaded at first.
+-- An entry can be large, so few are loaded at first, and a large one is a page of its own.
 repeat
   local entries = redis.call('XRANGE', lines, last .. '-2', '+', 'COUNT', count)
   for _, entry in ipairs(entries) do
-    last, kind = position(entry)
-    texts[#texts + 1], size = entry[2][2], size + #entry[2][2]
-    if kind > 1 then return page('ended') end
+    local number, kind = position(entry)
+    local text = entry[2][2]
+    if kind == 3 then return page('lost') end
+    if size > 0 and size + #text > ${PAGE_BYTES} then return page('more') end
+    last, texts[#texts + 1], size = number, text, size + #text
+    if kind == 2 then return page('ended') end
     if size >= ${PAGE_BYTES} then return page('more') end
   end
   count = math.min(2 * count, 64)
 until #entries == 0
 local left = redis.call('PTTL', lease)
 if left >= 0 then return page('live', left) end
-local total, ending = latest()
-if ending > 1 then return page('ended') end
-if ARGV[3] == '' then return page('live', left) end
-redis.call('XADD', lines, (total + 1) .. '-3', 'lines', ARGV[3])
-redis.call('PUBLISH', '${PREFIX}' .. token .. ':lines', '')
-return page('more')`);
+local kind = select(2, latest())
+if kind == 2 then return page('ended') end
+if kind == 1 and ARGV[3] == '' then return page('live', left) end
+if kind == 1 then declareLost(ARGV[3]) end
+return page('lost')`);
 
-/** Gives 1 if the run was still going. */
-export const CANCEL = script(`
-local holder = redis.call('GET', lease)
-if not holder then return 0 end
-redis.call('SET', stop, 1, 'PX', math.max(redis.call('PTTL', lines), 1))
-redis.call('PUBLISH', '${PREFIX}' .. holder .. ':stop', 'stop')
-return 1`);
+/** Arguments: token. Asks the owner to cancel. Gives its answer, "yes" or "no", or else "waiting" or "unowned". */
+export const CANCEL = script(`${HELPERS}
+local state = redis.call('GET', stop)
+local holder, answer = string.match(state or '', '(.*):(%a+)')
+if holder == token then return answer end
+if owner() ~= token then return 'no' end
+local isHeld = redis.call('EXISTS', lease) == 1
+if not isHeld and select(2, latest()) > 1 then return 'no' end
+if not state then
+  redis.pcall('SET', stop, '1', 'PX', math.max(redis.call('PTTL', lines), 1))
+  if redis.call('EXISTS', stop) == 1 then redis.call('PUBLISH', '${PREFIX}' .. token .. ':stop', 'stop') end
+end
+return isHeld and 'waiting' or 'unowned'`);
 
 function script(body: string): Script {
-  const source = HELPERS + body;
+  const source = NAMES + body;
   return { source, sha: createHash("sha1").update(source).digest("hex") };
 }

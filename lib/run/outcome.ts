@@ -1,10 +1,11 @@
 import type { AgentInputItem } from "@openai/agents";
-import type { RunUsage } from "../protocol/answer.js";
-import type { RunErrorCode } from "../protocol/records.js";
-import type { ExtractedToolCall } from "../protocol/tool-calls.js";
 import { codeOf } from "../sdk/error-codes.js";
+import { notesOn } from "../sdk/errors.js";
 import type { AnyAgent, CompletedEvent, LastEvent } from "../sdk/events.js";
 import type { RunSummary } from "../sdk/sdk-run.js";
+import type { RunUsage } from "../wire/answer.js";
+import type { AbortReason, RunErrorCode } from "../wire/records.js";
+import type { ExtractedToolCall } from "../wire/tool-calls.js";
 
 /** Why a run is stopped short, and the error that its last event holds. */
 export interface Stop {
@@ -17,18 +18,20 @@ export type Ending = { status: "completed"; event: CompletedEvent } | Stop;
 
 /**
  * How a delivered run ended, with what it had done by then. `"disconnected"` is a run that was cancelled because
- * its client had left; `"cancelled"` one that a store's `cancel`, or the signal of a `close`, stopped.
+ * its client had left; `"cancelled"` one that a store's `cancel`, a `close` or the option `signal` stopped.
  */
 export type RunOutcome<TAgent extends AnyAgent = AnyAgent> = {
   /** The next turn's input, with every tool that has finished. After a tripped guardrail, do not save it. */
   history: AgentInputItem[];
   toolCalls: ExtractedToolCall[];
   usage: RunUsage;
+  /** Only where the run was given one, or is logged or stored. */
+  runId?: string;
 } & (
   | { status: "completed"; event: CompletedEvent<TAgent> }
   | { status: "failed"; error: Error; code: RunErrorCode; partialText: string }
   | { status: "disconnected"; partialText: string }
-  | { status: "cancelled"; partialText: string }
+  | { status: "cancelled"; reason?: AbortReason; partialText: string }
 );
 
 /** Restates an ending as the run's last event. */
@@ -40,9 +43,12 @@ export function toLastEvent(ending: Ending): LastEvent {
 export function toOutcome(
   ending: Ending,
   { history, toolCalls, usage, partialText }: RunSummary,
+  runId: string | undefined,
 ): RunOutcome {
-  const done = { history, toolCalls, usage };
+  const done = { history, toolCalls, usage, ...(runId && { runId }) };
   if (ending.status === "completed") return { ...ending, ...done };
-  if (ending.status !== "failed") return { status: ending.status, partialText, ...done };
+  const { reason } = notesOn(ending.error);
+  if (ending.status !== "failed")
+    return { status: ending.status, ...(reason && { reason }), partialText, ...done };
   return { status: "failed", error: ending.error, code: codeOf(ending.error), partialText, ...done };
 }

@@ -1,10 +1,11 @@
-import type { ExtractedToolCall } from "../protocol/tool-calls.js";
-import { codeOf, withCode } from "./error-codes.js";
-import { abortError, toError } from "./errors.js";
+import type { ExtractedToolCall } from "../wire/tool-calls.js";
+import { codeOf } from "./error-codes.js";
+import { abortError, annotate, toError } from "./errors.js";
 import type { CompletedEvent, StreamedRun } from "./events.js";
 import { repairHistory } from "./models/messages.js";
-import type { LastResponse, ModelStream } from "./models/model-stream.js";
+import type { LastResponse } from "./models/model-stream.js";
 import { abortReason, finalAnswer } from "./private-members.js";
+import type { RunTranslator } from "./run-translator.js";
 import { toUsage } from "./usage.js";
 
 /**
@@ -13,7 +14,7 @@ import { toUsage } from "./usage.js";
  */
 export function toCompleted(
   result: StreamedRun,
-  model: ModelStream,
+  { model, hold }: RunTranslator,
   toolCalls: ExtractedToolCall[],
 ): CompletedEvent {
   if (result.cancelled) throw abortError("The run was aborted.", { cause: abortReason(result) });
@@ -23,16 +24,22 @@ export function toCompleted(
     throw abortError("The run stopped with no output and no call awaiting approval.");
   }
 
-  const { ending, failure } = model.last;
-  const reason = answer?.isFallback ? "fallback" : ending;
-  if (reason === "failed") throw providerError(failure);
-  if (answer?.isFallback) model.say(answer.text);
+  const isFallback = answer?.source === "error_handler";
+  const reason = isFallback ? "fallback" : model.last.ending;
+  if (reason === "failed") throw providerError(model.last);
+  if (isFallback) {
+    // The guardrails have read the fallback, and not the response that it replaces.
+    hold.end(false);
+    model.say(answer.text);
+  }
+  hold.end(true);
 
   const lastAgent = result.state.currentAgent;
   const repaired = model.garbled.findLast(({ garbled }) => garbled === answer?.text);
   return {
     type: "completed",
-    finalOutput: repaired?.text ?? answer?.text ?? "",
+    finalOutput: model.withoutSummaries(repaired?.text ?? answer?.text ?? ""),
+    ...(answer?.source === "tool_result" && { answeredByTool: true }),
     history: repairHistory(result.history, model.garbled),
     lastAgent,
     toolCalls,
@@ -52,10 +59,11 @@ export function explainFailure(thrown: unknown, last: LastResponse): Error {
   if (!isAboutResponse) return error;
   if (last.ending === "failed") {
     const saysIt = code === "run_failed" && error.message.includes(last.failure ?? "");
-    return saysIt ? error : providerError(last.failure, { cause: thrown });
+    return providerError(last, saysIt ? error : undefined, { cause: thrown });
   }
-  if (last.ending === "content_filter") return withCode(error, last.hasText ? "incomplete" : "refused");
-  return last.ending === "length" ? withCode(error, "incomplete") : error;
+  if (last.ending === "content_filter")
+    return annotate(error, { code: last.hasText ? "incomplete" : "refused" });
+  return last.ending === "length" ? annotate(error, { code: "incomplete" }) : error;
 }
 
 /** Returns an error if a guardrail has tripped. After a cancel, the SDK may report only the abort. */
@@ -67,9 +75,15 @@ export function trippedGuardrail({
     ({ output }) => output.tripwireTriggered,
   );
   const message = `The guardrail ${tripped?.guardrail.name} tripped as the run was being stopped.`;
-  return tripped && withCode(new Error(message), "guardrail_tripped");
+  return tripped && annotate(new Error(message), { code: "guardrail_tripped" });
 }
 
-function providerError(message = "The provider reported that its response failed.", options?: ErrorOptions) {
-  return new Error(message, options);
+/** @param known an error that has the provider's message already. */
+function providerError(
+  { failure, failureCode: code }: LastResponse,
+  known?: Error,
+  options?: ErrorOptions,
+): Error {
+  const error = known ?? new Error(failure ?? "The provider reported that its response failed.", options);
+  return code === undefined ? error : annotate(error, { provider: { code } });
 }

@@ -1,4 +1,5 @@
-import type { RunErrorCode } from "../protocol/records.js";
+import type { ProviderFailure, RunErrorCode } from "../wire/records.js";
+import { notesOn } from "./errors.js";
 
 /** The fields that the SDK's error classes add. */
 interface SdkError extends Error {
@@ -10,20 +11,12 @@ interface SdkError extends Error {
 /** A tool's guardrail arrives wrapped in one error for each agent that it passes through. */
 const MAX_WRAPPERS = 10;
 
-const assigned = new WeakMap<Error, RunErrorCode>();
-
-/** Gives an error a code that only the run's last response could tell. The error itself is not changed. */
-export function withCode(error: Error, code: RunErrorCode): Error {
-  assigned.set(error, code);
-  return error;
-}
-
 /**
  * Returns an error's code on the wire. It goes by an error's shape, since a minifier erases the names of the
  * SDK's classes, and `instanceof` fails between its ESM and CommonJS builds.
  */
 export function codeOf(error: Error): RunErrorCode {
-  const code = assigned.get(error);
+  const { code } = notesOn(error);
   if (code) return code;
   if (error.name === "AbortError") return "run_aborted";
   if (error.name === "ConsumerTooSlowError") return "consumer_too_slow";
@@ -35,6 +28,28 @@ export function codeOf(error: Error): RunErrorCode {
 /** Returns the model's own words, if the error is the SDK's for a refusal. */
 export function refusalOf(error: SdkError): string | undefined {
   return "state" in error && typeof error.refusal === "string" ? error.refusal : undefined;
+}
+
+/** The fields that the OpenAI client's errors have, and those of the AI SDK's. */
+interface ApiError extends Error {
+  status?: unknown;
+  statusCode?: unknown;
+  code?: unknown;
+  requestID?: unknown;
+  responseHeaders?: Record<string, string>;
+  data?: { error?: { code?: unknown; type?: unknown } };
+}
+
+/** Returns what a provider's support asks for, if the error has any of it. */
+export function providerFailureOf(error: ApiError): ProviderFailure | undefined {
+  const { responseHeaders: headers, data } = error;
+  if (!("status" in error || "statusCode" in error || "requestID" in error)) return notesOn(error).provider;
+  const fields = Object.entries({
+    status: error.status ?? error.statusCode,
+    code: error.code ?? data?.error?.code ?? data?.error?.type,
+    requestId: error.requestID ?? headers?.["x-request-id"] ?? headers?.["request-id"],
+  }).filter(([, value]) => typeof value === "string" || typeof value === "number");
+  return fields.length > 0 ? Object.fromEntries(fields) : undefined;
 }
 
 function isMaxTurns(error: Error): boolean {

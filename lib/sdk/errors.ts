@@ -1,6 +1,33 @@
 import { types } from "node:util";
+import type { AbortReason, ProviderFailure, RunErrorCode } from "../wire/records.js";
 
-/** Tells an Error by its nature as well as its class, since it may come from another realm. */
+/** What we know of an error beyond its own fields. */
+export interface ErrorNotes {
+  code?: RunErrorCode;
+  reason?: AbortReason | undefined;
+  provider?: ProviderFailure;
+}
+
+const notes = new WeakMap<Error, ErrorNotes>();
+
+/** Notes facts about an error, and returns it. The error itself is not changed, since it may not be ours. */
+export function annotate(error: Error, facts: ErrorNotes): Error {
+  notes.set(error, { ...notes.get(error), ...facts });
+  return error;
+}
+
+/** Returns what {@link annotate} has noted. */
+export function notesOn(error: Error): ErrorNotes {
+  return notes.get(error) ?? {};
+}
+
+/** Prints an error. `console.error(error)` would print an SDK error's `state`, with the run's context and input. */
+export function printStack(thrown: unknown): void {
+  const error = toError(thrown);
+  console.error(error.stack ?? String(error));
+}
+
+/** Recognises an Error by its nature as well as its class, since it may come from another realm. */
 export function isError(value: unknown): value is Error {
   return value instanceof Error || types.isNativeError(value);
 }

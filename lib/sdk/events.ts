@@ -6,14 +6,9 @@ import type {
   ReasoningDeltaEvent,
   RunUsage,
   TextDeltaEvent,
-} from "../protocol/answer.js";
-import type {
-  ExtractedToolCall,
-  ToolCall,
-  ToolCallName,
-  ToolStage,
-  ToolStatus,
-} from "../protocol/tool-calls.js";
+} from "../wire/answer.js";
+import type { Boundary } from "../wire/records.js";
+import type { ExtractedToolCall, ToolCall, ToolCallName, ToolStage, ToolStatus } from "../wire/tool-calls.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: the SDK's generics are invariant, so only `any` admits every agent
 type Any = any;
@@ -40,6 +35,11 @@ export interface RunOutputOptions {
   emitCitations?: boolean;
   /** Adds `tool_progress`; with `emitToolCalls`, also for each piece of the arguments. @defaultValue false */
   emitToolProgress?: boolean;
+  /**
+   * Keeps text back until guardrails have passed it. Unset, it waits for the agent's own guardrails, except in
+   * `toRunOutputEvents`. `true` holds every response, as a `Runner`'s guardrails need.
+   */
+  holdText?: boolean;
   /** Past this many unread events, the run is cancelled with a `ConsumerTooSlowError`. @defaultValue 1,000,000 */
   maxBufferedEvents?: number;
 }
@@ -91,6 +91,8 @@ export interface CompletedEvent<TAgent extends AnyAgent = AnyAgent> {
   type: "completed";
   /** The answer: JSON text for an agent with an `outputType`, `""` while awaiting approval. */
   finalOutput: string;
+  /** `finalOutput` is a tool's output, so no `text_delta` had it. */
+  answeredByTool?: true;
   /** The next turn's input: a shallow copy of `result.history`. */
   history: AgentInputItem[];
   lastAgent: Peer<TAgent>;
@@ -100,7 +102,7 @@ export interface CompletedEvent<TAgent extends AnyAgent = AnyAgent> {
   structuredOutput?: StreamedRun<TAgent>["finalOutput"];
   finishReason: FinishReason;
   /** The calls that await approval, ready for `result.state.approve(...)`. */
-  interruptions: RunToolApprovalItem[];
+  interruptions: (RunToolApprovalItem & { approvalId?: string })[];
   usage: RunUsage;
 }
 
@@ -128,13 +130,17 @@ export type LastEvent = CompletedEvent | RunErrorEvent;
 /** Any event before the last. */
 export type LiveEvent = Exclude<RunOutputEvent, CompletedEvent>;
 
-/** Takes each live event as it happens. */
-export type Emit = (event: LiveEvent) => void;
+/** A live event, or a boundary between two. */
+export type RunEvent = LiveEvent | Boundary;
+
+/** Takes each event as it happens. One that is held comes twice: at once for the log, and later for the reader. */
+export type Publish = (event: RunEvent, audience?: "log" | "reader") => void;
 
 /** A handoff keeps the context, but may change the output type. */
 type Peer<TAgent> = TAgent extends Agent<infer TContext, Any> ? Agent<TContext, Any> : never;
 
-type Enabled<TOptions, TKey, TEvent> = TKey extends keyof TOptions
+/** `TEvent` if `TOptions` can have the option `TKey` on. */
+export type Enabled<TOptions, TKey, TEvent> = TKey extends keyof TOptions
   ? true extends TOptions[TKey]
     ? TEvent
     : never

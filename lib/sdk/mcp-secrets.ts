@@ -1,5 +1,5 @@
 import type { AgentInputItem } from "@openai/agents";
-import type { ToolCallName } from "../protocol/tool-calls.js";
+import type { ToolCallName } from "../wire/tool-calls.js";
 
 /** Returns a tool's output without the credentials that a tool search can put into it. */
 export function scrubOutput({ kind }: ToolCallName, output: unknown): unknown {

@@ -1,113 +1,91 @@
 // The only file that reads the SDK's underscored members. `state.toJSON()` has some of these facts, but it
 // validates and copies the whole conversation, turns outputs into text, and loses the identity of a call.
-import type { FunctionCallItem, RunItem, RunToolApprovalItem } from "@openai/agents";
+// A later SDK may lack any of them. Each function then does without, and says what is lost.
+import type { RunItem, RunToolApprovalItem } from "@openai/agents";
 import type { StreamedRun } from "./events.js";
-
-const TESTED_VERSIONS = "0.19 and 0.20";
-const RESULT_METHODS = ["_preserveQueuedItemsOnError", "_getAbortSignal"];
-const STATE_FIELDS = [
-  "_currentStep",
-  "_finalOutputSource",
-  "_lastProcessedResponse",
-  "_completedToolInvocationEvidence",
-  "_pendingAgentToolRuns",
-  "_trace",
-];
 
 /** The result's members that the SDK's typings leave out. */
 interface Undeclared {
-  _preserveQueuedItemsOnError(): void;
-  _getAbortSignal(): AbortSignal | undefined;
+  _preserveQueuedItemsOnError?(): void;
+  _getAbortSignal?(): AbortSignal | undefined;
 }
 
-/** @throws Error that names the first of the members below which the installed SDK lacks. */
-export function checkPrivateMembers(result: StreamedRun): void {
-  const absent =
-    RESULT_METHODS.find((name) => typeof Reflect.get(result, name) !== "function") ??
-    STATE_FIELDS.find((name) => !(name in result.state));
-  if (absent) throw missing(absent);
+/** A run's answer, and where it came from if that is not the model's own message. */
+export interface FinalAnswer {
+  text: string;
+  source?: "error_handler" | "tool_result" | "turn_resolution" | undefined;
 }
 
-/** Without this the SDK drops its queue on an error, and text that was in it is stored nowhere else. */
+/** Makes the SDK keep its queue on an error. Without it, text that we have not read yet is lost. */
 export function keepQueueOnError(result: StreamedRun): void {
-  (result as unknown as Undeclared)._preserveQueuedItemsOnError();
+  (result as unknown as Undeclared)._preserveQueuedItemsOnError?.();
 }
 
-/** Returns the reason that a cancelled run's signal was aborted with. */
+/** Returns the reason that a cancelled run's signal was aborted with. Without it, the error has no `cause`. */
 export function abortReason(result: StreamedRun): unknown {
-  return (result as unknown as Undeclared)._getAbortSignal()?.reason;
+  return (result as unknown as Undeclared)._getAbortSignal?.()?.reason;
 }
 
-/** Returns the answer of a run that was not cancelled. `finalOutput` warns if unset, and has lost the JSON text. */
-export function finalAnswer({ state }: StreamedRun): { text: string; isFallback: boolean } | undefined {
-  const step = state._currentStep;
-  if (!step) throw missing("_currentStep");
-  if (step.type !== "next_step_final_output") return undefined;
-  return { text: step.output, isFallback: state._finalOutputSource === "error_handler" };
+/** Returns the answer of a run that was not cancelled. Without the step, structured output is serialised anew. */
+export function finalAnswer(result: StreamedRun): FinalAnswer | undefined {
+  const step = result.state._currentStep;
+  const source = result.state._finalOutputSource;
+  if (step) return step.type === "next_step_final_output" ? { text: step.output, source } : undefined;
+  const output = result.interruptions.length > 0 ? undefined : result.finalOutput;
+  return output === undefined
+    ? undefined
+    : { text: typeof output === "string" ? output : JSON.stringify(output), source };
 }
 
-/** Returns the latest response's items, which reach `newItems` only once all of its tools are done. */
+/** Returns whether the output guardrails may be at work, the Runner's among them. Without it, they always may. */
+export function mayBeCheckingOutput({ state }: StreamedRun): boolean {
+  return !("_currentStep" in state) || state._currentStep?.type === "next_step_final_output";
+}
+
+/** Returns whether every input guardrail has passed. Without it, that is known once a response has been accepted. */
+export function isInputChecked({ state, rawResponses }: StreamedRun): boolean {
+  return (
+    (state._initialInputGuardrailsCompleted || rawResponses.length > 0) && state.pendingInput.length === 0
+  );
+}
+
+/** Returns the latest response's items. Without them, an abort can lose calls that had not been read yet. */
 export function latestItems({ state }: StreamedRun): RunItem[] {
   return state._lastProcessedResponse?.newItems ?? [];
 }
 
-/** Returns the very objects that the latest response's tools get as `details.toolCall`. */
+/** Returns the very objects that the latest response's tools get. Without them, a resumed call has no progress. */
 export function latestToolCalls({ state }: StreamedRun): object[] {
   const latest = state._lastProcessedResponse;
-  if (!latest) return [];
-  const { functions, computerActions, shellActions, applyPatchActions } = latest;
-  return [...functions, ...computerActions, ...shellActions, ...applyPatchActions].map(
-    ({ toolCall }) => toolCall,
-  );
+  const actions = [
+    latest?.functions,
+    latest?.computerActions,
+    latest?.shellActions,
+    latest?.applyPatchActions,
+  ];
+  return actions.flatMap((list) => list?.map(({ toolCall }) => toolCall) ?? []);
 }
 
-/** A call that a sub-agent left open at a pause, with those that its own sub-agent left open. */
-export interface PausedCall {
-  toolCall: FunctionCallItem;
-  inside: PausedCall[];
-}
-
-/** Returns the calls that are open inside the sub-agent of this call, which the SDK keeps as a serialised state. */
-export function pausedInside({ state }: StreamedRun, callId: string): PausedCall[] {
-  return openCallsIn([...state._pendingAgentToolRuns], callId);
-}
-
-function openCallsIn(states: [key: string, json: string][], callId: string): PausedCall[] {
-  const json = states.find(([key]) => key.endsWith(`:${callId}`))?.[1];
-  const { lastProcessedResponse, pendingAgentToolRuns = {} } = JSON.parse(json ?? "{}");
-  return (lastProcessedResponse?.functions ?? []).map(({ toolCall }: PausedCall) => ({
-    toolCall,
-    inside: openCallsIn(Object.entries(pendingAgentToolRuns), toolCall.callId),
-  }));
-}
-
-/** Returns the items of every finished call. The SDK keeps them to refuse a replay, even after an input filter. */
+/** Returns the items of every finished call. Without them, outputs that a handoff's input filter erases are lost. */
 export function finishedCallItems({ state }: StreamedRun): RunItem[] {
-  const evidence = state._completedToolInvocationEvidence;
-  if (!evidence) throw missing("_completedToolInvocationEvidence");
-  return [...evidence.values()].flatMap((byCallId) => [...byCallId.values()].flatMap(({ items }) => items));
+  const evidence = [...(state._completedToolInvocationEvidence?.values() ?? [])];
+  return evidence.flatMap((byCallId) => [...byCallId.values()].flatMap(({ items }) => items ?? []));
 }
 
-/** Tells whether a call has been approved. One in a namespace is filed under a key that the typings leave out. */
-export function isApproved(
+/** Returns what was decided of a call, if anything. One in a namespace is filed under a key that the typings leave out. */
+export function decisionOn(
   { runContext }: StreamedRun,
   request: RunToolApprovalItem,
   callId: string,
-): boolean {
+): boolean | undefined {
   const { functionToolStateKey: toolName = request.name ?? "" } = request as {
     functionToolStateKey?: string;
   };
-  return runContext.isToolApproved({ toolName, callId }) === true;
+  return runContext.isToolApproved({ toolName, callId });
 }
 
-/** Returns the id of the run's trace, if tracing is on. */
+/** Returns the id of the run's trace, if tracing is on. Without it, the log has no `traceId`. */
 export function traceIdOf({ state }: StreamedRun): string | undefined {
   const id = state._trace?.traceId;
   return id === "no-op" ? undefined : id;
-}
-
-function missing(name: string): Error {
-  return new Error(
-    `The run was cancelled because the installed @openai/agents has no ${name}, which run-output-stream reads. The tested versions are ${TESTED_VERSIONS}.`,
-  );
 }

@@ -1,74 +1,84 @@
 import type { RunItem, RunStreamEvent } from "@openai/agents";
-import type { AnyAgent, Emit } from "./events.js";
+import type { AnyAgent, Publish } from "./events.js";
 import { ModelStream } from "./models/model-stream.js";
-import type { PausedCall } from "./private-members.js";
 import type { SpendMeter } from "./spend-meter.js";
+import { holdText, type TextHold } from "./text-hold.js";
 import type { SubAgent } from "./tools/open-call.js";
 import { ToolTracker } from "./tools/tool-tracker.js";
 
 /** What a run shares with the sub-agents inside it. */
 export interface RunScope {
   meter: SpendMeter;
+  holdText: boolean | undefined;
   isCancelled(): boolean;
+  abortReason(): unknown;
 }
 
-/** Turns the SDK's stream of one agent run, or of a sub-agent's, into live events. */
+/** Turns the SDK's stream of one agent run, or of a sub-agent's, into events. */
 export class RunTranslator implements SubAgent {
   readonly model: ModelStream;
   readonly tools: ToolTracker;
-  readonly #emit: Emit;
-  readonly #meter: SpendMeter;
-  #agent: AnyAgent | undefined;
+  readonly hold: TextHold;
+  /** The agent that has the turn. */
+  speaker: AnyAgent;
+  /** The SDK streams an item only once the input guardrails have passed. */
+  #hasItem = false;
+  readonly #scope: RunScope;
 
-  /** @param stored the items that the run had before it was adapted. */
-  constructor(emit: Emit, scope: RunScope, stored: RunItem[] = []) {
-    this.#emit = emit;
-    this.#meter = scope.meter;
+  /**
+   * @param stored the items that the run had before it was adapted.
+   * @param isInputChecked knows sooner than the stream does. A sub-agent has nothing of the kind.
+   */
+  constructor(
+    agent: AnyAgent,
+    publish: Publish,
+    scope: RunScope,
+    stored: RunItem[] = [],
+    isInputChecked?: () => boolean,
+  ) {
+    this.speaker = agent;
+    this.#scope = scope;
+    this.hold = holdText(scope.holdText, publish, {
+      speaker: () => this.speaker,
+      isInputChecked: () => isInputChecked?.() ?? this.#hasItem,
+    });
     this.tools = new ToolTracker(
       {
-        emit,
+        publish: this.hold.add,
         isCancelled: scope.isCancelled,
-        onAgentTool() {
-          scope.meter.hasSubAgents = true;
-        },
-        openSubAgent: (emitInside) => new RunTranslator(emitInside, scope),
+        enterSubAgent: scope.meter.enterSubAgent,
+        openSubAgent: (inner, publishInside) => new RunTranslator(inner, publishInside, scope),
       },
       stored,
     );
-    this.model = new ModelStream(emit, (...progress) => this.tools.fromModel(this.#agent, ...progress));
-  }
-
-  /** Names the agent that the run begins with. Later calls do nothing. */
-  begin(agent: AnyAgent): void {
-    this.#agent ??= agent;
-    this.tools.follow(this.#agent);
-  }
-
-  /** Gets ready for the calls that a sub-agent left open at a pause. */
-  expect(calls: PausedCall[]): void {
-    this.tools.expect(calls);
+    this.tools.follow(agent);
+    this.model = new ModelStream(
+      this.hold.add,
+      (...progress) => this.tools.fromModel(this.speaker, ...progress),
+      scope.meter.count,
+    );
   }
 
   /** Takes the next event of the SDK's stream. */
   add(event: RunStreamEvent): void {
-    if (event.type === "raw_model_stream_event") {
-      this.model.add(event.data);
-      if (event.data.type !== "response_done") return;
-      this.#meter.count(event.data.response.usage);
-      this.#meter.checkpoint();
-    } else if (event.type === "run_item_stream_event") {
+    if (event.type === "raw_model_stream_event") this.model.add(event.data);
+    else if (event.type === "run_item_stream_event") {
+      this.#hasItem = true;
+      this.hold.check();
+      // A resumed sub-agent goes on with the agent that it had at the pause, and only its items say which.
+      if (event.item.type === "tool_call_output_item") this.speaker = event.item.agent;
       this.tools.add(event.item);
-      if (event.name === "tool_output" && !this.tools.isBusy) this.#meter.checkpoint();
     } else if (event.type === "agent_updated_stream_event") {
-      this.#agent = event.agent;
+      this.speaker = event.agent;
       this.tools.follow(event.agent);
-      this.#emit({ type: "agent_updated", agent: event.agent });
+      this.hold.add({ type: "agent_updated", agent: event.agent });
     }
   }
 
   /** Ends a sub-agent. Its stream does not say how it ended, so any output that is still owed is emitted now. */
-  close(): void {
-    this.tools.recoverOutputs({});
+  close(hasPassed: boolean): void {
+    this.tools.recoverOutputs({ abortReason: this.#scope.abortReason() });
     this.tools.close();
+    this.hold.end(hasPassed);
   }
 }

@@ -1,16 +1,23 @@
 import type { ReadableStreamDefaultReader } from "node:stream/web";
-import type { AgentInputItem, RunItem, RunStreamEvent } from "@openai/agents";
-import type { RunUsage } from "../protocol/answer.js";
-import type { ExtractedToolCall } from "../protocol/tool-calls.js";
+import type { AgentInputItem, RunStreamEvent } from "@openai/agents";
+import type { RunUsage } from "../wire/answer.js";
+import type { ExtractedToolCall } from "../wire/tool-calls.js";
 import { claim } from "./claim.js";
 import { explainFailure, toCompleted, trippedGuardrail } from "./endings.js";
 import { codeOf } from "./error-codes.js";
-import type { CompletedEvent, Emit, StreamedRun } from "./events.js";
+import type { CompletedEvent, Publish, StreamedRun } from "./events.js";
 import { repairHistory } from "./models/messages.js";
-import { abortReason, checkPrivateMembers, keepQueueOnError, traceIdOf } from "./private-members.js";
+import {
+  abortReason,
+  isInputChecked,
+  keepQueueOnError,
+  mayBeCheckingOutput,
+  traceIdOf,
+} from "./private-members.js";
 import { RunTranslator } from "./run-translator.js";
-import { SpendMeter } from "./spend-meter.js";
-import { StoredItems } from "./stored-items.js";
+import { meterSpend, type SpendMeter } from "./spend-meter.js";
+import { StateItems } from "./state-items.js";
+import { withLostCalls } from "./tools/lost-outputs.js";
 import { toUsage } from "./usage.js";
 
 /** What a run had said, done and used by its end, however it ended. */
@@ -25,50 +32,61 @@ export interface RunSummary {
   traceId?: string;
 }
 
-/** One streamed run of the SDK, as live events and a last word. Use it in this order: `read`, `recover`, `close`. */
+/** One streamed run of the SDK, as events and an ending. Use it in this order: `read`, `recover`, `close`. */
 export class SdkRun {
   readonly #result: StreamedRun;
   readonly #reader: ReadableStreamDefaultReader<RunStreamEvent>;
-  readonly #emit: Emit;
   readonly #meter: SpendMeter;
-  /** Unset if the installed SDK cannot be read. */
-  #watch: { stored: StoredItems; translator: RunTranslator } | undefined;
+  readonly #items: StateItems;
+  readonly #translator: RunTranslator;
   /** Finished calls and their outputs, which the SDK has left out of the history. */
-  #unsaved: RunItem[] = [];
+  #unsaved: AgentInputItem[] = [];
 
   /** @throws TypeError if `result` is not a streamed result, or already has a reader. */
-  constructor(result: StreamedRun, emit: Emit) {
+  constructor(result: StreamedRun, holdText: boolean | undefined, publish: Publish) {
     this.#reader = claim(result);
     this.#result = result;
-    this.#emit = emit;
-    this.#meter = new SpendMeter(result.state.usage);
+    keepQueueOnError(result);
+    this.#meter = meterSpend(result);
+    this.#items = new StateItems(result);
+    const scope = {
+      meter: this.#meter,
+      holdText,
+      isCancelled: () => result.cancelled,
+      abortReason: () => abortReason(result),
+    };
+    this.#translator = new RunTranslator(result.state.currentAgent, publish, scope, this.#items.atStart, () =>
+      isInputChecked(result),
+    );
+  }
+
+  /** All of the run's text so far, held or not. */
+  get text(): string {
+    return this.#translator.model.text.toString();
+  }
+
+  /** The length of `text`, without joining it. */
+  get textLength(): number {
+    return this.#translator.model.text.length;
   }
 
   /** Reads the run as fast as it comes. Nothing is emitted before the caller's next `await`. */
   async read(): Promise<CompletedEvent> {
-    const result = this.#result;
-    checkPrivateMembers(result);
-    keepQueueOnError(result);
-    const stored = new StoredItems(result);
-    const scope = { meter: this.#meter, isCancelled: () => result.cancelled };
-    const translator = new RunTranslator(this.#emit, scope, stored.atStart);
-    translator.begin(result.state.currentAgent);
+    const [result, items, translator] = [this.#result, this.#items, this.#translator];
     const { model, tools } = translator;
-    this.#watch = { stored, translator };
-    await stored.resumeCalls(tools);
-
+    await items.resumeCalls(translator);
     try {
       for (let next = await this.#reader.read(); !next.done; next = await this.#reader.read()) {
         const event = next.value;
         // The state is ahead of the stream, where a handoff can wait behind many outputs.
         if (event.type === "run_item_stream_event") tools.follow(result.state.currentAgent);
-        else if (event.type === "agent_updated_stream_event") stored.recoverFiltered(tools);
+        else if (event.type === "agent_updated_stream_event") items.recoverFiltered(tools);
         translator.add(event);
       }
     } catch (thrown) {
       throw explainFailure(thrown, model.last);
     }
-    return toCompleted(result, model, tools.toolCalls(stored.atStart));
+    return toCompleted(result, translator, tools.toolCalls(items.atStart));
   }
 
   /** Stops the run now, without waiting for its tools. */
@@ -82,14 +100,15 @@ export class SdkRun {
    * @returns the error of a guardrail that has tripped meanwhile. What it blocked must not pass for merely stopped.
    */
   async recover(error: Error, graceMs: number): Promise<Error | undefined> {
-    if (!this.#watch) return undefined;
-    const { stored, translator } = this.#watch;
-    const result = this.#result;
-    stored.recoverLost(translator, this.#meter, error);
-    const { inputGuardrails, outputGuardrails } = result.state.currentAgent;
-    if (graceMs > 0 && (translator.tools.isBusy || inputGuardrails.length + outputGuardrails.length > 0)) {
+    const [result, translator] = [this.#result, this.#translator];
+    this.#items.recoverLost(translator, this.#meter, error);
+    // Even without a grace, tools that heed the abort end within a turn, and the SDK then stores every output.
+    if (
+      translator.tools.isBusy ||
+      (graceMs > 0 && (!isInputChecked(result) || mayBeCheckingOutput(result)))
+    ) {
       await settledOrLate(result.completed, graceMs);
-      stored.recoverLost(translator, this.#meter, error);
+      this.#items.recoverLost(translator, this.#meter, error);
     }
     this.#unsaved = translator.tools.recoverOutputs({
       error: result.error,
@@ -101,27 +120,30 @@ export class SdkRun {
     return graceMs > 0 && codeOf(error) !== "guardrail_tripped" ? trippedGuardrail(result) : undefined;
   }
 
-  /** Lets go of the run's agents and tools. */
-  close(): Promise<void> {
-    this.#watch?.translator.tools.close();
-    return this.#meter.close();
+  /** Lets go of the run's agents and tools, and drops any text that is still held. */
+  close(): void {
+    this.#translator.tools.close();
+    this.#translator.hold.end(false);
+  }
+
+  /** Returns the SDK's items with the text that the provider really sent. */
+  repair(items: AgentInputItem[]): AgentInputItem[] {
+    return repairHistory(items, this.#translator.model.garbled);
   }
 
   /** Sums up a run that has been closed. */
   summarize(completed: CompletedEvent | undefined): RunSummary {
     const result = this.#result;
-    const { stored, translator } = this.#watch ?? {};
-    // Without its id, a call is accepted by a provider even though its reasoning item is gone.
-    const unsaved = this.#unsaved.map(({ rawItem: { id: _, ...item } }) => item as AgentInputItem);
+    const { tools } = this.#translator;
+    const { atStart } = this.#items;
     return {
-      history: completed?.history ?? [
-        ...repairHistory(result.history, translator?.model.garbled ?? []),
-        ...unsaved,
-      ],
-      toolCalls: completed?.toolCalls ?? translator?.tools.toolCalls(stored?.atStart ?? []) ?? [],
+      history:
+        completed?.history ??
+        withLostCalls(this.repair(result.history), this.#unsaved, [...atStart, ...tools.reported.keys()]),
+      toolCalls: completed?.toolCalls ?? tools.toolCalls(atStart),
       usage: completed?.usage ?? toUsage(result.state.usage),
-      spent: this.#meter.spent,
-      partialText: translator?.model.text.toString() ?? "",
+      spent: this.#meter.spent(),
+      partialText: this.text,
       // The SDK's stand-in, for a provider that gives none.
       lastResponseId: result.lastResponseId === "FAKE_ID" ? undefined : result.lastResponseId,
       traceId: traceIdOf(result),

@@ -1,70 +1,60 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
-import type { RunUsage } from "../protocol/answer.js";
+import type { RunUsage } from "../wire/answer.js";
+import type { StreamedRun } from "./events.js";
 import { combineUsage, type SdkUsage, toUsage } from "./usage.js";
-
-/** The runs in flight on one context, and how much of the context's total is known to be someone's. */
-interface Account {
-  meters: Set<SpendMeter>;
-  counted: RunUsage;
-}
-
-const accounts = new WeakMap<SdkUsage, Account>();
-const add = (a: RunUsage, b: RunUsage) => combineUsage(a, b, (x, y) => x + y);
 
 /**
  * Measures what one run spends. The SDK keeps only a total for each context, which also holds what came before a
- * pause and what other runs used. So a run counts the responses in its stream, and then takes what is left
- * unexplained in the total: a sub-agent that does not report, a response that failed, a closing request.
+ * pause and what other runs used, so a run counts the responses that it sees itself.
  */
-export class SpendMeter {
-  /** Final once `close` has resolved. */
-  spent = toUsage({ requests: 0, inputTokens: 0, outputTokens: 0, totalTokens: 0 });
-  /** The run has called an agent as a tool, so unexplained tokens are likely to be its own. */
-  hasSubAgents = false;
-  readonly #total: SdkUsage;
-  readonly #account: Account;
-
-  constructor(total: SdkUsage) {
-    this.#total = total;
-    this.#account = accounts.get(total) ?? { meters: new Set(), counted: toUsage(total) };
-    this.#account.meters.add(this);
-    accounts.set(total, this.#account);
-  }
-
+export interface SpendMeter {
   /** Counts a response of the run's own, or of a sub-agent that reports. */
-  count(response: SdkUsage): void {
-    const usage = toUsage(response);
-    this.spent = add(this.spent, usage);
-    // A response that came before the run was adapted is in `counted` already.
-    this.#account.counted = combineUsage(add(this.#account.counted, usage), toUsage(this.#total), Math.min);
-  }
+  count(response: SdkUsage): void;
+  /** Says that a sub-agent is at work. Returns the function to call at its end. */
+  enterSubAgent(): (hasReported: boolean) => void;
+  spent(): RunUsage;
+}
 
-  /** Settles the tokens so far, between one step of the run and the next. */
-  checkpoint(): void {
-    const isAlone = this.#account.meters.size === 1;
-    // These can only be those of a run that has no adapter.
-    if (isAlone && !this.hasSubAgents) this.#account.counted = toUsage(this.#total);
-    // Taken now, before another run's sub-agent adds to them.
-    else if (!isAlone && this.hasSubAgents) void this.#takeUnexplained();
-  }
+/** By context: the runs whose SDK loop is still going, and whether each has ever had company. */
+const runsOnContext = new WeakMap<SdkUsage, Set<{ isAlone: boolean }>>();
 
-  /** Ends the measurement. */
-  async close(): Promise<void> {
-    await this.#takeUnexplained();
-    this.#account.meters.delete(this);
-    if (this.#account.meters.size === 0) accounts.delete(this.#total);
-  }
+const add = (a: RunUsage, b: RunUsage) => combineUsage(a, b, (x, y) => x + y);
+const subtract = (a: RunUsage, b: RunUsage) => combineUsage(a, b, (x, y) => Math.max(x - y, 0));
+const NOTHING = toUsage({ requests: 0, inputTokens: 0, outputTokens: 0, totalTokens: 0 });
 
-  async #takeUnexplained(): Promise<void> {
-    const account = this.#account;
-    // The total grows a moment before a run reads the response. Between turns of the event loop, they agree.
-    if (account.meters.size > 1) await nextTurn();
-    if (!this.hasSubAgents && [...account.meters].some((meter) => meter.hasSubAgents)) return;
-    const total = toUsage(this.#total);
-    this.spent = add(
-      this.spent,
-      combineUsage(total, account.counted, (all, counted) => Math.max(all - counted, 0)),
-    );
-    account.counted = total;
-  }
+/** Starts to measure a run. */
+export function meterSpend(result: StreamedRun): SpendMeter {
+  const total = result.state.usage;
+  const runs = runsOnContext.get(total) ?? new Set();
+  const self = { isAlone: runs.size === 0 };
+  // Where there were several, they have already marked each other.
+  if (runs.size === 1) for (const other of runs) other.isAlone = false;
+  runsOnContext.set(total, runs.add(self));
+  const leave = () => runs.delete(self);
+  result.completed.then(leave, leave);
+
+  let spent = NOTHING;
+  /** While sub-agents are at work: how many, and the part of the total that is not their unreported tokens. */
+  let window: { open: number; explained: RunUsage; hasSilent: boolean } | undefined;
+
+  return {
+    count(response) {
+      const usage = toUsage(response);
+      spent = add(spent, usage);
+      if (window) window.explained = combineUsage(add(window.explained, usage), toUsage(total), Math.min);
+    },
+    // A sub-agent that does not report shows only as growth of the total, which is this run's only if it is alone.
+    enterSubAgent() {
+      window ??= { open: 0, explained: toUsage(total), hasSilent: false };
+      const entered = window;
+      entered.open++;
+      return (hasReported) => {
+        entered.hasSilent ||= !hasReported;
+        if (--entered.open > 0) return;
+        window = undefined;
+        if (entered.hasSilent && self.isAlone)
+          spent = add(spent, subtract(toUsage(total), entered.explained));
+      };
+    },
+    spent: () => spent,
+  };
 }

@@ -1,4 +1,4 @@
-import type { RunUsage } from "../protocol/answer.js";
+import type { RunUsage } from "../wire/answer.js";
 
 type Details = Record<string, number> | Record<string, number>[];
 
@@ -14,9 +14,12 @@ export interface SdkUsage {
 
 /** Returns a copy of the SDK's figures, as they are now. */
 export function toUsage(usage: SdkUsage): RunUsage {
-  const { requests = 1, inputTokens, outputTokens, totalTokens } = usage;
+  const { requests = 1, inputTokens, totalTokens } = usage;
   const cachedTokens = sumOf(usage.inputTokensDetails, "cached_tokens");
   const reasoningTokens = sumOf(usage.outputTokensDetails, "reasoning_tokens");
+  // xAI counts reasoning in the total, but leaves it out of the output.
+  const uncounted = Math.min(totalTokens - inputTokens - usage.outputTokens, reasoningTokens);
+  const outputTokens = usage.outputTokens + Math.max(uncounted, 0);
   return { requests, inputTokens, outputTokens, totalTokens, cachedTokens, reasoningTokens };
 }
 
@@ -32,5 +35,7 @@ export function combineUsage(
 }
 
 function sumOf(details: Details | undefined, key: string): number {
-  return [details ?? []].flat().reduce((sum, entry) => sum + (entry[key] ?? 0), 0);
+  return Array.isArray(details)
+    ? details.reduce((sum, entry) => sum + (entry[key] ?? 0), 0)
+    : (details?.[key] ?? 0);
 }

@@ -1,4 +1,4 @@
-import { BATCH_LENGTH, joinLines, type LineSource, type Lines, skipLines } from "../protocol/lines.js";
+import { BATCH_LENGTH, joinLines, type LineSource, type Lines, skipLines } from "../lines/lines.js";
 import type { FoundRun } from "./storage.js";
 
 /** Lines, and the number of the last of them. */
@@ -12,16 +12,17 @@ const PAGES_PER_JOIN = 64;
 /** One run's lines in memory, and its followers. */
 export class MemoryRun implements FoundRun {
   total: number | undefined;
-  /** The size of the lines as UTF-8. */
-  bytes = 0;
+  /** How many records it has so far. */
+  count = 0;
   readonly #pages: Page[] = [];
   /** How many of the latest pages are small, and not yet joined. */
   #small = 0;
-  readonly #followers = new Set<LineSource>();
+  #followers: LineSource[] = [];
 
   /** Adds lines, and wakes the followers. */
   append(lines: Lines, isLast: boolean): void {
-    const last = (this.#pages.at(-1)?.last ?? 0) + lines.count;
+    this.count += lines.count;
+    const last = this.count;
     const isLarge = lines.text.length >= BATCH_LENGTH / 8;
     if (isLarge) this.#joinSmall();
     if (lines.count > 0) {
@@ -33,6 +34,12 @@ export class MemoryRun implements FoundRun {
     if (isLast || this.#small === PAGES_PER_JOIN) this.#joinSmall();
   }
 
+  /** Returns some of the lines after the first `position`, or `undefined` if there are none. */
+  linesAfter(position: number): Lines | undefined {
+    const page = this.#pageAfter(position);
+    return page && skipLines(page, position - (page.last - page.count));
+  }
+
   open(after: number): LineSource {
     const run = this;
     let position = after;
@@ -41,16 +48,16 @@ export class MemoryRun implements FoundRun {
         return run.total !== undefined;
       },
       read() {
-        const page = run.#pageAfter(position);
-        if (!page) return undefined;
-        const lines = skipLines(page, position - (page.last - page.count));
-        position = page.last;
+        const lines = run.linesAfter(position);
+        position += lines?.count ?? 0;
         return lines;
       },
       onReadable() {},
-      close: () => void this.#followers.delete(follower),
+      close: () => {
+        this.#followers = this.#followers.filter((other) => other !== follower);
+      },
     };
-    this.#followers.add(follower);
+    this.#followers.push(follower);
     return follower;
   }
 
@@ -61,6 +68,7 @@ export class MemoryRun implements FoundRun {
   }
 
   #pageAfter(position: number): Page | undefined {
+    if (position >= this.count) return undefined;
     let [low, high] = [0, this.#pages.length];
     while (low < high) {
       const middle = (low + high) >>> 1;

@@ -1,8 +1,9 @@
-import type { Lines } from "../protocol/lines.js";
-import { checkDelays } from "../run/options.js";
+import { AsyncResource } from "node:async_hooks";
+import type { Lines } from "../lines/lines.js";
+import { checkDelays } from "../sdk/options.js";
 import { MemoryRun } from "./memory-run.js";
 import { type RunStore, storeOn } from "./run-store.js";
-import { DEFAULT_KEEP_MS, type RunWriter, type Storage } from "./storage.js";
+import { DEFAULT_KEEP_MS, type Owner, type Storage } from "./storage.js";
 
 /** Options of {@link createRunStore}. */
 export interface MemoryStoreOptions {
@@ -21,81 +22,94 @@ export function createRunStore({
   if (typeof maxBytes !== "number" || !(maxBytes >= 1)) {
     throw new RangeError(`maxBytes must be a number of at least 1, not ${String(maxBytes)}.`);
   }
-  return storeOn(new MemoryStorage(keepMs, maxBytes));
+  return storeOn(memoryStorage(keepMs, maxBytes));
 }
 
-class MemoryStorage implements Storage {
-  readonly #keepMs: number;
-  readonly #maxBytes: number;
-  readonly #runs = new Map<string, MemoryRun>();
-  /** The ended runs, oldest first, each with the timer that drops it. */
-  readonly #ended = new Map<string, NodeJS.Timeout>();
-  #bytes = 0;
-  #endedBytes = 0;
+/** About what a run's own bookkeeping takes, however short its lines. */
+const LEAST_RUN_BYTES = 1024;
 
-  constructor(keepMs: number, maxBytes: number) {
-    this.#keepMs = keepMs;
-    this.#maxBytes = maxBytes;
-  }
+interface Entry {
+  run: MemoryRun;
+  /** The size of the id and the lines as UTF-8. */
+  size: number;
+  /** What counts against `maxBytes`. */
+  bytes: number;
+  /** Unset once the run has ended. */
+  owner: Owner | undefined;
+}
 
-  async create(runId: string): Promise<RunWriter | undefined> {
-    if (this.#runs.has(runId)) return undefined;
-    const run = new MemoryRun();
-    this.#runs.set(runId, run);
-    return {
-      open: (after) => run.open(after),
-      append: (lines, isLast) => {
-        const bytes = Buffer.byteLength(lines.text);
-        this.#makeRoom(bytes);
-        this.#add(runId, run, lines, bytes, isLast);
-      },
-      // Followers must get an ending, so this one short line is taken even without room.
-      abandon: (last) => this.#add(runId, run, last, last.text.length, true),
-    };
-  }
+function memoryStorage(keepMs: number, maxBytes: number): Storage {
+  const entries = new Map<string, Entry>();
+  /** The ended runs, oldest first, each with the time at which it is dropped. */
+  const ended = new Map<string, number>();
+  let bytes = 0;
+  let endedBytes = 0;
+  let timer: NodeJS.Timeout | undefined;
 
-  async find(runId: string): Promise<MemoryRun | undefined> {
-    return this.#runs.get(runId);
-  }
-
-  /** No other process has runs here. */
-  async cancel(): Promise<boolean> {
-    return false;
-  }
-
-  /** Ended runs can still be followed, and their timers keep no process alive. */
-  close(): void {}
-
-  #makeRoom(bytes: number): void {
-    if (this.#bytes + bytes <= this.#maxBytes) return;
-    if (this.#bytes - this.#endedBytes + bytes > this.#maxBytes) {
-      throw new Error(`The run was cancelled because its store is full: maxBytes is ${this.#maxBytes}.`);
+  // A timer holds the `AsyncLocalStorage` values of whoever sets it, so it is set as the store's creator.
+  const dropExpired = AsyncResource.bind((): void => {
+    timer = undefined;
+    for (const [runId, expiry] of ended) {
+      const left = expiry - performance.now();
+      if (left > 0) {
+        timer = setTimeout(dropExpired, Math.ceil(left)).unref();
+        return;
+      }
+      drop(runId);
     }
-    const oldest = this.#ended.keys();
-    while (this.#bytes + bytes > this.#maxBytes) this.#drop(oldest.next().value as string);
+  });
+
+  function drop(runId: string): void {
+    const entry = entries.get(runId) as Entry;
+    bytes -= entry.bytes;
+    endedBytes -= entry.bytes;
+    ended.delete(runId);
+    entries.delete(runId);
   }
 
-  #add(runId: string, run: MemoryRun, lines: Lines, bytes: number, isLast: boolean): void {
-    run.bytes += bytes;
-    this.#bytes += bytes;
+  /** @param mustFit is false for the short error line that followers must get even without room. */
+  function add(runId: string, entry: Entry, lines: Lines, isLast: boolean, mustFit: boolean): undefined {
+    const size = entry.size + Buffer.byteLength(lines.text);
+    const growth = Math.max(size, Math.min(LEAST_RUN_BYTES, maxBytes)) - entry.bytes;
+    if (mustFit && bytes - endedBytes + growth > maxBytes) {
+      throw new Error(`The run was cancelled because its store is full: maxBytes is ${maxBytes}.`);
+    }
+    bytes += growth;
+    while (mustFit && bytes > maxBytes) drop(ended.keys().next().value as string);
+    entry.size = size;
+    entry.bytes += growth;
     if (isLast) {
-      this.#endedBytes += run.bytes;
-      this.#ended.set(runId, this.#dropLater(runId));
+      entry.owner = undefined;
+      endedBytes += entry.bytes;
+      ended.set(runId, performance.now() + keepMs);
+      if (!timer) dropExpired();
     }
-    run.append(lines, isLast);
+    entry.run.append(lines, isLast);
   }
 
-  /** A method of its own, so that the timer's closure holds nothing but the id. */
-  #dropLater(runId: string): NodeJS.Timeout {
-    return setTimeout(() => this.#drop(runId), this.#keepMs).unref();
-  }
-
-  #drop(runId: string): void {
-    const { bytes } = this.#runs.get(runId) as MemoryRun;
-    this.#bytes -= bytes;
-    this.#endedBytes -= bytes;
-    clearTimeout(this.#ended.get(runId));
-    this.#ended.delete(runId);
-    this.#runs.delete(runId);
-  }
+  return {
+    async create(runId, owner) {
+      if (entries.has(runId)) return undefined;
+      const run = new MemoryRun();
+      const entry = { run, size: Buffer.byteLength(runId), bytes: 0, owner };
+      entries.set(runId, entry);
+      return {
+        open: (after) => run.open(after),
+        append: (lines, isLast) => add(runId, entry, lines, isLast, true),
+        abandon: (last) => add(runId, entry, last, true, false),
+        discard(last) {
+          entries.delete(runId);
+          run.append(last, true);
+        },
+      };
+    },
+    find: async (runId) => entries.get(runId)?.run,
+    async status(runId) {
+      const entry = entries.get(runId);
+      return entry && (entry.owner ? "running" : "ended");
+    },
+    cancel: async (runId) => entries.get(runId)?.owner?.cancel() ?? false,
+    // Ended runs can still be followed, and the timer keeps no process alive.
+    close() {},
+  };
 }

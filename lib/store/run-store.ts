@@ -1,13 +1,19 @@
-import { Delivery, type DeliveryOptions } from "../delivery/delivery.js";
-import { parseCount, type StoredLines, type StoredRun, toStoredRun } from "../delivery/stored-run.js";
-import { runIdOf } from "../log/run-log.js";
-import { checkCallbacks } from "../run/options.js";
-import { type CloseOptions, RunsInFlight } from "../run/runs-in-flight.js";
+import { randomUUID } from "node:crypto";
+import {
+  checkDeliveryOptions,
+  type DeliveryOptions,
+  type LineKeeper,
+  readLines,
+} from "../lines/line-writer.js";
+import { parseAfter, type StoredLines, type StoredRun, toStoredRun } from "../lines/stored-run.js";
+import { runIdOf } from "../run/read-run.js";
+import { type CloseOptions, runsInFlight } from "../run/runs-in-flight.js";
 import { cancelIfRefused } from "../sdk/claim.js";
 import { toError } from "../sdk/errors.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
-import { RunKeeper } from "./run-keeper.js";
-import type { RunWriter, Storage } from "./storage.js";
+import { checkCallbacks } from "../sdk/options.js";
+import { errorLine, keepLines } from "./keep-lines.js";
+import type { Owner, RunWriter, Storage } from "./storage.js";
 
 /** Options of {@link RunStore.start}. */
 export interface StartOptions<TAgent extends AnyAgent = AnyAgent> extends DeliveryOptions<TAgent> {
@@ -24,110 +30,189 @@ export interface FollowOptions {
 /** Runs that outlive their connections. Whoever knows a run's id can follow or cancel it: check that first. */
 export interface RunStore {
   /**
-   * Takes over a run, and resolves once it can be followed. From then on, only `cancel` or `close` stops it.
-   * If it rejects, the run is cancelled. One whose `runId` is in use is neither logged nor given to `onEnd`.
+   * Takes the id, calls `begin`, and resolves once the run can be followed. From then on, only `cancel`, `close` or
+   * `signal` stops it. A `runId` in use rejects with the code `"run_exists"`, and `begin` is not called.
+   *
+   * A result is accepted in place of `begin`, but it runs while the id is being taken. If it is refused, it is
+   * cancelled and logged, but not given to `onEnd`.
    */
   start<TAgent extends AnyAgent>(
-    result: StreamedRun<TAgent>,
+    begin: (() => StreamedRun<TAgent> | Promise<StreamedRun<TAgent>>) | StreamedRun<TAgent>,
     options?: StartOptions<TAgent>,
   ): Promise<StoredRun>;
   /** Resolves with a run's records, or with `undefined` if it is unknown or has expired. */
   follow(runId: string, options?: FollowOptions): Promise<StoredRun | undefined>;
-  /** Ends a run on `run_aborted`. Resolves with whether it was still going. */
+  /** Resolves with `undefined` if the run is unknown or has expired. A lost run has ended. */
+  status(runId: string): Promise<"running" | "ended" | undefined>;
+  /**
+   * Resolves with true once the run has been stopped: it ends as cancelled, and nothing more starts. Resolves with
+   * false if it is unknown or has ended otherwise, and rejects if that cannot be found out.
+   */
   cancel(runId: string): Promise<boolean>;
   /** Refuses new runs, and waits for this process's runs and their `onEnd`. */
   close(options?: CloseOptions): Promise<void>;
+  /** Calls `close`, for `await using`. */
+  [Symbol.asyncDispose](): Promise<void>;
+}
+
+/** The option through which a chat keeps a copy of its run's lines. */
+export const KEEPER = Symbol.for("run-output-stream.lineKeeper");
+
+type Begin = Parameters<RunStore["start"]>[0];
+type Reading = ReturnType<typeof readLines>;
+
+/** Refuses a bad option of `start`. */
+export function checkStartOptions(options: StartOptions): void {
+  checkDeliveryOptions(options);
+  checkCallbacks({ waitUntil: options.waitUntil });
+  if (options.runId !== undefined && !isRunId(options.runId)) {
+    throw new TypeError("runId must be well-formed text, without a lone surrogate.");
+  }
 }
 
 /** Returns a store that keeps its lines in `storage`. */
 export function storeOn(storage: Storage): RunStore {
-  const owned = new Map<string, RunKeeper>();
-  const inFlight = new RunsInFlight();
+  const inFlight = runsInFlight();
   let isClosed = false;
 
-  function checkStart(options: StartOptions): string {
-    if (isClosed)
-      throw new Error("The run store is closed, so this run was cancelled. Start before close().");
-    checkCallbacks({ waitUntil: options.waitUntil });
-    const runId = runIdOf(options);
-    if (!isRunId(runId)) throw new TypeError("runId must be well-formed text, without a lone surrogate.");
-    return runId;
+  async function start(
+    begin: Begin,
+    given: StartOptions & { [KEEPER]?: LineKeeper } = {},
+  ): Promise<StoredRun> {
+    const [done, arrived, stored] = [deferred<void>(), deferred<Reading | undefined>(), deferred<boolean>()];
+    let reading: Reading | undefined;
+    const runId = cancelIfRefused(begin, () => {
+      checkStartOptions(given);
+      given.waitUntil?.(done.promise);
+      return runIdOf(given);
+    });
+    const read = (result: StreamedRun): Reading => {
+      reading = readLines(result, { ...given, runId }, true, given[KEEPER]);
+      arrived.resolve(reading);
+      return reading;
+    };
+    /** Acts at once if there is a run, and otherwise as soon as there is one. */
+    const act = async (action: (reading: Reading) => boolean) => {
+      const current = reading ?? (await arrived.promise);
+      return current !== undefined && action(current);
+    };
+
+    let isCancelled = false;
+    let hasFailed = false;
+    const owner: Owner = {
+      cancel: () =>
+        act(
+          ({ run }) =>
+            (isCancelled ||= run.abort("cancelled", "it was stopped through its store", {
+              reason: "cancel",
+            })),
+        ),
+      fail(error) {
+        if (hasFailed) return;
+        hasFailed = true;
+        void act(({ lines, fail }) => {
+          lines.close();
+          fail(error);
+          return true;
+        });
+        stored.resolve(false);
+      },
+    };
+    inFlight.add(done.promise, (...why) => Boolean(act(({ run }) => run.abort(...why))));
+
+    let writer: RunWriter | undefined;
+    try {
+      if (typeof begin !== "function") read(begin);
+      writer = await reserve(runId, owner, reading);
+      if (typeof begin === "function") read(await begin());
+    } catch (thrown) {
+      arrived.resolve(undefined);
+      await writer?.discard(errorLine("run_failed"));
+      done.resolve(reading?.run.handled as Promise<void> | undefined);
+      throw thrown;
+    }
+    done.resolve(keep(reading as Reading, writer, owner, stored));
+
+    const { open } = writer;
+    const lines: StoredLines = {
+      after: 0,
+      cancel: () => void owner.cancel(),
+      open(after) {
+        lines.cancel = undefined;
+        return open(after);
+      },
+    };
+    return toStoredRun(runId, lines);
   }
 
-  /** The run is under way meanwhile, so its events are kept until it is known to be this id's. */
-  async function reserve(runId: string, delivery: Delivery, keeper: RunKeeper): Promise<RunWriter> {
-    const release = delivery.run.keepEvents();
+  /** @param reading a run that is under way already. If it is refused, what it has done must still be logged. */
+  async function reserve(runId: string, owner: Owner, reading: Reading | undefined): Promise<RunWriter> {
+    const wasClosed = isClosed;
+    let writer: RunWriter | undefined;
     try {
-      const writer = await storage.create(runId, keeper).catch((error) => {
-        /* c8 ignore next 4: only Redis can be unreachable, and its tests are in test:e2e */
-        // Tools may have run while the storage was waited for, so the log and `onEnd` must still hear of it.
-        keeper.fail(error);
-        void delivery.start();
-        throw error;
-      });
-      if (!writer) {
-        const error = new Error(`The runId ${JSON.stringify(runId)} is in use, so this run was cancelled.`);
-        delivery.run.fail(error);
-        throw error;
-      }
-      owned.set(runId, keeper);
-      delivery.run.handled = keeper.keep(writer).then(() => owned.delete(runId));
-      return writer;
-    } finally {
-      release();
+      if (!wasClosed) writer = await storage.create(runId, owner);
+      /* c8 ignore start: only Redis can be unreachable, and its tests are in test:e2e */
+    } catch (thrown) {
+      owner.fail(toError(thrown));
+      void reading?.finish();
+      throw thrown;
     }
+    /* c8 ignore stop */
+    if (writer) return writer;
+
+    const cause = wasClosed ? "The run store is closed" : `The runId ${JSON.stringify(runId)} is in use`;
+    reading?.lines.close();
+    reading?.run.abort("cancelled", wasClosed ? "its store was closed" : "its runId was in use");
+    // Under the same id, its records would mix with those of the run that has it.
+    void reading?.finish({ runId: `${runId}:refused:${randomUUID()}`, onEnd: undefined });
+    const error = new Error(`${cause}, so this run was ${reading ? "cancelled" : "not started"}.`);
+    throw Object.assign(error, { code: wasClosed ? "store_closed" : "run_exists" });
+  }
+
+  async function close(options: CloseOptions = {}): Promise<void> {
+    isClosed = true;
+    await inFlight.close(options, "its store was closed");
+    storage.close();
   }
 
   return {
-    async start(result, options: StartOptions = {}) {
-      const runId = cancelIfRefused(result, () => checkStart(options));
-      const delivery = new Delivery(result, { ...options, runId });
-      const keeper = new RunKeeper(delivery);
-      const reserved = reserve(runId, delivery, keeper);
-      const done = Promise.allSettled([reserved]).then(async () => void (await delivery.run.handled));
-      inFlight.add(delivery.run, done);
-      try {
-        options.waitUntil?.(done);
-      } catch (thrown) {
-        delivery.run.fail(toError(thrown));
-        throw thrown;
-      }
-
-      const writer = await reserved;
-      const stored: StoredLines = {
-        after: 0,
-        cancel: () => keeper.cancel(),
-        open(after) {
-          stored.cancel = undefined;
-          return writer.open(after);
-        },
-      };
-      return toStoredRun(runId, stored);
-    },
-
-    async follow(runId, { after } = {}) {
-      const count = parseCount(after === undefined || after === null || after === "" ? 0 : after);
-      if (count === undefined) {
-        throw new RangeError(
-          `after must be a count of records, or its decimal text, not ${JSON.stringify(after)}.`,
-        );
-      }
+    start: start as RunStore["start"],
+    async follow(runId, options = {}) {
+      const after = parseAfter(options.after);
       const found = isRunId(runId) ? await storage.find(runId) : undefined;
-      return (
-        found && toStoredRun(runId, { after: count, total: found.total, open: (from) => found.open(from) })
-      );
+      return found && toStoredRun(runId, { after, total: found.total, open: (from) => found.open(from) });
     },
-
-    async cancel(runId) {
-      return owned.get(runId)?.cancel() ?? (isRunId(runId) && storage.cancel(runId));
-    },
-
-    async close(options = {}) {
-      isClosed = true;
-      await inFlight.close(options, "its store was closed");
-      storage.close();
-    },
+    status: async (runId) => (isRunId(runId) ? storage.status(runId) : undefined),
+    cancel: async (runId) => isRunId(runId) && storage.cancel(runId),
+    close,
+    [Symbol.asyncDispose]: () => close(),
   };
+}
+
+/** Starts the log and the storing. Resolves once the last line is stored or given up, and never rejects. */
+function keep(reading: Reading, writer: RunWriter, owner: Owner, stored: Deferred<boolean>): Promise<void> {
+  const { run, lines } = reading;
+  const { checkLease } = writer;
+  if (checkLease) run.listen(({ type }) => type === "text_delta" || checkLease());
+  checkLease?.();
+  keepLines(lines, writer, () => stored.resolve(true), owner.fail);
+  const handled = Promise.all([reading.finish(), stored.promise]).then(async ([, isWhole]) => {
+    if (isWhole) return;
+    const outcome = await reading.outcome();
+    writer.abandon(errorLine(outcome.status === "failed" ? outcome.code : "run_failed"));
+  });
+  run.handled = handled;
+  return handled;
+}
+
+interface Deferred<T> {
+  promise: Promise<T>;
+  resolve(value: T | PromiseLike<T>): void;
+}
+
+function deferred<T>(): Deferred<T> {
+  let resolve: Deferred<T>["resolve"] = () => {};
+  return { promise: new Promise<T>((given) => (resolve = given)), resolve };
 }
 
 /** Two ids that differ only in lone surrogates would be one and the same as UTF-8. */

@@ -172,6 +172,16 @@ describe("readRunOutput", () => {
     }
   });
 
+  it("reads records to which a map has added runId and time, in any order", async () => {
+    const lines = [
+      { type: "text_delta", runId: "r", time: "t", delta: "a" },
+      { type: "completed", runId: "r", time: "t", finalOutput: "a" },
+    ];
+    expect(
+      await collect(readRunOutput(new Response(lines.map((line) => `${JSON.stringify(line)}\n`).join("")))),
+    ).to.deep.equal(lines);
+  });
+
   it("refuses a run log, also one that was rotated in mid-run, and names readRunLog", async () => {
     const log = readFileSync(new URL("../log/format-1.ndjson", import.meta.url), "utf8");
     for (const text of [log, log.slice(log.indexOf("\n") + 1)]) {

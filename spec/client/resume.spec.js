@@ -1,8 +1,8 @@
 import { createServer } from "node:http";
 import { mock } from "node:test";
 import { expect } from "chai";
-import { createRunStore, sendNdjson, toNdjsonResponse } from "run-output-stream";
-import { readRunOutput } from "run-output-stream/client";
+import { createRunStore, sendNdjson, toNdjsonResponse, toSseResponse } from "run-output-stream";
+import { readRunOutput, readRunView } from "run-output-stream/client";
 import { collect, drain, textOf } from "../support/observe.js";
 import { defer, listen } from "../support/resources.js";
 import { nextTurn, start } from "../support/script.js";
@@ -75,6 +75,52 @@ describe("readRunOutput with resume", () => {
     expect(
       textOf(await collect(readRunOutput(fromSse, { resume: (after) => fetch(`${url}/${after}`) }))),
     ).to.equal("bc");
+  });
+
+  for (const respond of [toNdjsonResponse, toSseResponse]) {
+    it(`repeats nothing when the route ignores after, and refuses a gap or another run, with ${respond.name}`, async () => {
+      const store = createRunStore();
+      for (const runId of ["mine", "other"])
+        await collect(await store.start(() => start([["a", "b", "c"]]), { runId }));
+      const read = async (runId, after) => {
+        const resume = async () => respond(await store.follow(runId, { after }));
+        const { events, error } = await drain(
+          readRunOutput(new Response(DELTA, { headers: { "Run-Id": "mine" } }), { resume }),
+        );
+        return [textOf(events), error?.code];
+      };
+      expect(await read("mine", 0)).to.deep.equal(["abc", undefined]);
+      expect(await read("mine", 2)).to.deep.equal(["a", "truncated"]);
+      expect(await read("other", 1)).to.deep.equal(["a", "truncated"]);
+    });
+  }
+
+  it("shows in the view that it is reconnecting, until it is back", async () => {
+    const views = await collect(readRunView(new Response(DELTA), { resume: () => new Response(LAST) }));
+    expect(views.map(({ status, reconnecting }) => reconnecting ?? status)).to.deep.equal([
+      "running",
+      true,
+      "running",
+      "completed",
+    ]);
+  });
+
+  it("throws for a resume that returns no source, from the view too", async () => {
+    for (const resume of [() => {}, async () => "text"]) {
+      const { error } = await drain(readRunView(new Response(DELTA), { resume }));
+      expect(error).to.be.instanceOf(TypeError).with.property("message").that.includes("resume must return");
+    }
+  });
+
+  it("tries again after a sleep of more than a minute", async () => {
+    let attempts = 0;
+    const resume = () => {
+      if (++attempts === 1) setImmediate(() => mock.timers.tick(600_000));
+      return attempts < 4 ? Promise.reject(new TypeError("fetch failed")) : new Response(LAST);
+    };
+    expect(
+      (await underFastClock(() => drain(readRunOutput(new Response(DELTA), { resume })))).error,
+    ).to.equal(undefined);
   });
 
   it("stops at a 4xx, at a 204 and at an error record", async () => {

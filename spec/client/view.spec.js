@@ -15,6 +15,7 @@ import {
   heldInTool,
   makeAgent,
   makeTool,
+  numbered,
   start,
   stream,
   subAgent,
@@ -42,7 +43,10 @@ describe("readRunView", () => {
     const handoffs = [
       makeAgent([["Wait", ".", call("f", "c1", { n: 1 })], ["Done."]], { name: "B", tools: [makeTool("f")] }),
     ];
-    const views = await viewsOf(start([[call("transfer_to_B", "h1")]], { handoffs }));
+    const records = await sent(start([[call("transfer_to_B", "h1")]], { handoffs }), EVERYTHING);
+    const views = await collect(
+      readRunView(ReadableStream.from(records.map((record) => `${JSON.stringify(record)}\n`))),
+    );
     expect(views.at(-1)).to.deep.equal({
       status: "completed",
       finishReason: "stop",
@@ -104,12 +108,50 @@ describe("readRunView", () => {
     const first = await stream(agent);
     const from = await lastView(first);
     first.state.reject(first.interruptions[0]);
-    const view = await lastView(stream(agent, { input: first.state }), EVERYTHING, from);
+    const view = await lastView(
+      stream(agent, { input: first.state }),
+      { ...EVERYTHING, holdText: false },
+      from,
+    );
     expect([view.status, view.error.code, outline(view.parts)]).to.deep.equal([
       "failed",
       "guardrail_tripped",
       ["Pay?", "pay not_run"],
     ]);
+  });
+
+  it("shows an answer that is a tool's output, or whose deltas map has dropped", async () => {
+    const config = { tools: [makeTool("f", () => "42")], toolUseBehavior: "stop_on_first_tool" };
+    expect(outline((await lastView(start([["Wait.", call("f", "c1")]], config), {})).parts)).to.deep.equal([
+      "Wait.",
+      "42",
+    ]);
+    const map = (record) => (record.type === "text_delta" ? undefined : record);
+    expect(outline((await lastView(start([["a", "b"]]), { map })).parts)).to.deep.equal(["ab"]);
+  });
+
+  it("yields once for each chunk", async () => {
+    const text = (await sent(start([numbered(2000)])))
+      .map((record) => `${JSON.stringify(record)}\n`)
+      .join("");
+    const views = await collect(readRunView(ReadableStream.from([text.slice(0, 1000), text.slice(1000)])));
+    expect([views.length, views[1].parts[0].text]).to.deep.equal([2, numbered(2000).join("")]);
+  });
+
+  it("has messages for an end user, and the reason of an abort", async () => {
+    const errorOf = async (...args) => (await collect(readRunView(new Response(...args)))).at(-1).error;
+    expect(await errorOf("")).to.deep.equal({ code: "truncated", message: "The connection was lost." });
+    expect(await errorOf("", { status: 503 })).to.deep.equal({
+      code: "http_status",
+      message: "The server could not answer.",
+      status: 503,
+    });
+    expect(await errorOf("<html>"))
+      .to.include({ message: "The answer could not be read." })
+      .and.have.property("detail");
+    expect(
+      (await errorOf('{"type":"error","error":{"code":"run_aborted","reason":"shutdown"}}')).reason,
+    ).to.equal("shutdown");
   });
 
   it("does not throw for a failure, an abort on the server, or a bad status", async () => {
@@ -155,6 +197,53 @@ describe("reduceRun", () => {
   const item = { callId: "c1", name: "f", kind: "function" };
   const progress = (stage, fields) => ({ type: "tool_progress", item, stage, ...fields });
   const delta = (text) => ({ type: "text_delta", delta: text });
+
+  it("withdraws the run's text and reasoning and no earlier run's, also from a view that has been through JSON", () => {
+    const inside = (event) => progress("running", { event });
+    const reasoning = (text) => ({ type: "reasoning_delta", delta: text });
+    const first = [
+      delta("kept"),
+      reasoning("kept too"),
+      inside(delta("kept inside")),
+      { type: "completed", finishReason: "approval_required" },
+    ];
+    const second = [
+      inside(delta("bad")),
+      reasoning("bad"),
+      delta("bad"),
+      { type: "error", error: { code: "guardrail_tripped" } },
+    ];
+    const view = [...first, ...second].reduce(
+      (before, record) => JSON.parse(JSON.stringify(reduceRun(before, record))),
+      undefined,
+    );
+    expect(outline(view.parts)).to.deep.equal(["kept", "kept too", "f unknown [kept inside]"]);
+  });
+
+  it("pairs the last record's statuses with the calls of one id in order", () => {
+    const made = { type: "tool_call", item: { ...item, arguments: {} } };
+    const toolCalls = ["failed", "ok"].map((status) => ({ ...item, status }));
+    expect(outline(fold([made, made, { type: "completed", toolCalls }]).parts)).to.deep.equal([
+      "f failed",
+      "f ok",
+    ]);
+  });
+
+  it("finds each of 300 calls, also in two views that go on from one", () => {
+    const ids = numbered(300);
+    const made = (callId) => ({ type: "tool_call", item: { ...item, callId, arguments: {} } });
+    const output = (callId) => ({ type: "tool_output", item: { ...item, callId }, output: callId });
+    const base = fold(ids.map(made));
+    const views = [
+      fold([made("x"), output("x")], base),
+      fold([delta("a"), made("x"), output("x"), ...ids.map(output)], base),
+    ];
+    expect(views.map(({ parts }) => parts.flatMap((part) => part.output ?? []))).to.deep.equal([
+      ["x"],
+      [...ids, "x"],
+    ]);
+    expect([base, ...views].map(({ parts }) => parts.length)).to.deep.equal([300, 301, 302]);
+  });
 
   it("joins the pieces of arguments until the parsed ones come, and keeps the latest report", () => {
     const preparing = fold([
@@ -229,7 +318,7 @@ describe("reduceRun", () => {
 
   it("is pure, skips unknown records and leaves no tool running, for random runs, options and cuts", () =>
     check(fc.tuple(runPlans, fc.nat(60)), async ([plan, cutAt]) => {
-      const whole = await sent(startPlan(plan), plan.options);
+      const whole = await sent(startPlan(plan), { ...plan.options, holdText: cutAt % 2 === 0 });
       const records = whole.slice(0, cutAt).map(freeze);
       let view;
       for (const record of records) {

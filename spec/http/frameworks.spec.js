@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { expect } from "chai";
-import { expectStopped, parseLines, textOf, typesOf, until } from "../support/observe.js";
+import { expectStopped, parseRecords, textOf, typesOf, until } from "../support/observe.js";
 import { deferred, fail, gate, heldInTool, numbered, start, stream } from "../support/script.js";
 import { frameworks, gather, serve } from "../support/servers.js";
 
@@ -48,9 +48,9 @@ for (const framework of Object.keys(frameworks)) {
       });
       const received = gather(body);
       first.open();
-      await until(() => received.text() === '{"type":"text_delta","delta":"a"}\n');
+      await until(() => received.text().endsWith('{"type":"text_delta","delta":"a"}\n'));
       second.open();
-      expect(typesOf(parseLines(await received.ended))).to.deep.equal([
+      expect(typesOf(parseRecords(await received.ended))).to.deep.equal([
         "text_delta",
         "text_delta",
         "completed",
@@ -62,7 +62,7 @@ for (const framework of Object.keys(frameworks)) {
       it(`ends cleanly on a masked error line when the run fails after ${deltas} deltas`, async () => {
         const boom = new Error("SECRET");
         const { answer, settled, errors } = await exchange(() => start([[...numbered(deltas), fail(boom)]]));
-        const records = parseLines(await text((await answer).body));
+        const records = parseRecords(await text((await answer).body));
         expect(textOf(records)).to.equal(numbered(deltas).join(""));
         expect(records.slice(deltas)).to.deep.equal([
           { type: "error", error: { code: "run_failed", message: "The run failed." } },

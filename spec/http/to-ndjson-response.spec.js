@@ -1,10 +1,26 @@
 import { getEventListeners } from "node:events";
 import { expect } from "chai";
-import { openRunLog, toNdjsonResponse } from "run-output-stream";
+import { openRunLog, toNdjsonResponse, toSseResponse } from "run-output-stream";
 import { expectStopped, parseLines, sink, typesOf, until } from "../support/observe.js";
-import { deferred, fail, flood, heldInTool, nextTurn, start, stream } from "../support/script.js";
+import { deferred, fail, flood, gate, heldInTool, nextTurn, start, stream } from "../support/script.js";
 
 describe("toNdjsonResponse", () => {
+  it("has a first chunk while the model is silent, as its twin does", async () => {
+    const firstChunk = async (respond, options) => {
+      const reader = respond(await start([[gate().model]]), options).body.getReader();
+      const { value } = await reader.read();
+      await reader.cancel();
+      return Buffer.from(value).toString();
+    };
+    expect(await firstChunk(toNdjsonResponse)).to.equal('{"type":"heartbeat"}\n');
+    expect(await firstChunk(toNdjsonResponse, { heartbeatMs: 0 })).to.equal("");
+    expect(await firstChunk(toSseResponse)).to.equal("id: 0\n\n");
+  });
+
+  it("answers undefined, which is a run that a store does not have, with 204", () => {
+    expect(toNdjsonResponse(undefined).status).to.equal(204);
+  });
+
   it("returns a Response whose body is the run, and lets go of the request", async () => {
     const request = new Request("http://127.0.0.1/");
     const response = toNdjsonResponse(await start([["a"]]), { request });

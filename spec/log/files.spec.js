@@ -13,12 +13,13 @@ import {
   statSync,
   symlinkSync,
 } from "node:fs";
+import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { expect } from "chai";
-import { openRunLog } from "run-output-stream";
-import { ofType, parseLines, rejection, typesOf, until } from "../support/observe.js";
+import { openRunLog, readRunLog } from "run-output-stream";
+import { collect, ofType, parseLines, rejection, typesOf, until } from "../support/observe.js";
 import { node } from "../support/process.js";
 import { defer, root, tempPath } from "../support/resources.js";
 import { start } from "../support/script.js";
@@ -64,6 +65,29 @@ describe("a run log on a path", () => {
       ...run,
     ]);
   });
+
+  for (const isRotated of [false, true]) {
+    it(`keeps a record readable when another writer dies between the check and the write${isRotated ? ", during a rotation" : ""}`, async () => {
+      const path = tempPath("runs.ndjson");
+      const probe = await open(path, "a");
+      const handles = Object.getPrototypeOf(probe);
+      await probe.close();
+      const { write } = handles;
+      defer(() => Object.assign(handles, { write }));
+      handles.write = function (...args) {
+        handles.write = write;
+        appendFileSync(path, '{"type":"tool_output","runId":"dead","out');
+        if (isRotated) renameSync(path, `${path}.1`);
+        return write.apply(this, args);
+      };
+      await appendRun(path);
+      const read = (name) => (existsSync(name) ? collect(readRunLog(name, { onInvalidLine() {} })) : []);
+      expect(typesOf([...(await read(`${path}.1`)), ...(await read(path))])).to.have.members([
+        "started",
+        "completed",
+      ]);
+    });
+  }
 
   it("keeps earlier records after SIGKILL, and shows the unfinished run as started", async () => {
     const path = tempPath("runs.ndjson");

@@ -78,6 +78,13 @@ describe("readRunLog", () => {
     expect(error.message).to.include("UTF-8").and.include("gzip");
   });
 
+  it("refuses a plain export, in which no line is a log record", async () => {
+    const exported = ReadableStream.from(['{"type":"text_delta","delta":"a"}\n{"type":"completed"}\n']);
+    expect((await drain(readRunLog(exported, { onInvalidLine() {} }))).error.message)
+      .to.include("not a run log")
+      .and.include("plain export");
+  });
+
   it("refuses a line that no string could hold", async () => {
     const block = Buffer.alloc(2 ** 27, "x");
     expect((await drain(readRunLog(Readable.from(Array(9).fill(block))))).error.code).to.equal(

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect } from "chai";
 import { toRunOutputEvents } from "run-output-stream";
+import { reduceRun } from "run-output-stream/client";
 import { z } from "zod";
 import {
   ALL,
@@ -34,6 +35,8 @@ async function told(result) {
 describe("a provider's stream", () => {
   const cases = {
     "anthropic-thinking-token-limit": ["Your parcel is", "Look it up.", "length"],
+    "anthropic-compaction": ["Good evening.", "", "stop"],
+    "responses-filtered-whole": ["", "", "refused"],
     "chat-content-parts": ["Good morning.", "A greeting.", "stop"],
     "chat-finish-error": ["Your parcel is", "", "run_failed"],
     "chat-text-then-refusal": ["First, ", "", "content_filter"],
@@ -46,6 +49,95 @@ describe("a provider's stream", () => {
     it(`ends on ${expected[2]} for ${name}`, async () =>
       expect(await told(beginCase(name))).to.deep.equal(expected));
   }
+
+  it("keeps Claude's summary of the history out of the answer, and in the history", async () => {
+    const { last, outcome } = await logged(beginCase("anthropic-compaction"));
+    expect(last.finalOutput).to.equal("Good evening.");
+    expect(JSON.stringify(outcome.history)).to.include("TULIP");
+  });
+
+  it("keeps a summary off the wire when a call follows it, and when a sub-agent's model wrote it", async () => {
+    const summary = [
+      { type: "compaction", content: null },
+      { type: "compaction_delta", content: "TULIP" },
+    ];
+    const use = [
+      { type: "tool_use", id: "c1", name: "f", input: {} },
+      { type: "input_json_delta", partial_json: "{}" },
+    ];
+    const answers = [
+      anthropic("tool_use", summary, use),
+      anthropic("end_turn", summary, anthropicText("Done.")),
+    ];
+    const inner = subAgent("inner", [], {
+      model: (await startProvider(answers)).anthropic,
+      tools: [makeTool("f")],
+    });
+    for (const result of [
+      () => begin("anthropic", answers, { tools: [makeTool("f")] }),
+      () => start([[ask("inner", "s1")], ["ok"]], { tools: [inner] }),
+    ]) {
+      expect(JSON.stringify(await sent(result(), EVERYTHING)))
+        .to.include("Done.")
+        .and.not.include("TULIP");
+    }
+  });
+
+  it("cites each URL of a list at the top of the chunks once", async () => {
+    const records = await sent(beginCase("chat-top-level-citations"), EVERYTHING);
+    expect(ofType(records, "citation").map(({ citation }) => citation.url)).to.deep.equal([
+      "https://example.org/height",
+      "https://example.org/age",
+    ]);
+  });
+
+  it("counts reasoning as output where the provider has it only in the total", async () => {
+    const { last } = await logged(beginCase("chat-reasoning-outside-completion"));
+    for (const usage of [last.usage, last.spent])
+      expect(usage).to.include({ outputTokens: 44, reasoningTokens: 40, totalTokens: 54 });
+  });
+
+  it("keeps the provider's message and code of a response.error", async () => {
+    const failed = { type: "response.error", message: "Try later.", code: "overloaded" };
+    const { last } = await logged(begin("responses", [response("a").with(-1, failed)]));
+    expect(last.error).to.deep.include({
+      code: "run_failed",
+      message: "Try later.",
+      provider: { code: "overloaded" },
+    });
+  });
+
+  for (const [api, header] of [
+    ["responses", "x-request-id"],
+    ["anthropic", "request-id"],
+  ]) {
+    it(`logs the status, code and request id of a refused request on ${api}, and sends none of them`, async () => {
+      const error = { type: "bad_key", code: "bad_key", message: "No." };
+      const refuse = (res) =>
+        res
+          .writeHead(401, { "content-type": "application/json", [header]: "req_1" })
+          .write(JSON.stringify({ type: "error", error }));
+      const { last } = await logged(begin(api, [refuse]));
+      expect(last.error.provider).to.deep.equal({ status: 401, code: "bad_key", requestId: "req_1" });
+      expect((await sent(begin(api, [refuse]))).at(-1).error).to.have.all.keys("code", "message");
+    });
+  }
+
+  it("shows a call once that repeats its id and arguments, since it runs once", async () => {
+    const piece = (index) => ({ index, id: "c1", function: { name: "f", arguments: "{}" } });
+    const answers = [
+      [chunk({ tool_calls: [piece(0), piece(1)] }, "tool_calls")],
+      [chunk({ tool_calls: [piece(0)] }, "tool_calls")],
+      [chunk({ content: "ok" }, "stop")],
+    ];
+    const tool = makeTool("f");
+    const records = await sent(begin("chat", answers, { tools: [tool] }), EVERYTHING);
+    expect([
+      ofType(records.reduce(reduceRun, undefined).parts, "tool").length,
+      textOf(records, "tool_progress"),
+      tool.runs,
+    ]).to.deep.equal([1, "{}", 1]);
+  });
 
   const withLast = (change) => response("a").with(-1, change(response("a").at(-1)));
   const withMessage = (fields) =>

@@ -70,11 +70,11 @@ describe("what a logged run has spent", () => {
     expect((await cost(withTools(2, { context }, unlogged)))[0]).to.equal(10);
   });
 
-  for (const [name, options] of [
-    ["reports", {}],
-    ["does not report", { onStream() {} }],
+  for (const [name, options, beside] of [
+    ["reports", {}, 25],
+    ["does not report", { onStream() {} }, 15],
   ]) {
-    it(`includes a sub-agent that ${name}, also beside another run on the context`, async () => {
+    it(`includes a sub-agent that ${name}, and beside other runs on the context only what is known to be its own`, async () => {
       expect(await cost(withTools(3, {}, helper(options)))).to.deep.equal([25, 25]);
       const context = new RunContext();
       const costs = await Promise.all(
@@ -84,7 +84,7 @@ describe("what a logged run has spent", () => {
           withTools(9, { context }),
         ].map(cost),
       );
-      expect(costs.map(([spent]) => spent)).to.deep.equal([25, 10, 45]);
+      expect(costs.map(([spent]) => spent)).to.deep.equal([beside, 10, 45]);
     });
   }
 
@@ -105,16 +105,18 @@ describe("what a logged run has spent", () => {
     expect(await cost(result)).to.deep.equal([15, 15]);
   });
 
-  it("includes a silent sub-agent that runs after a late adapter has come", async () => {
-    const [held, other, context] = [gate(), gate(), new RunContext()];
-    const tools = [subAgent("helper", [[held.model, "a"]], {}, { onStream() {} })];
-    const result = await start([[ask("helper", "c1")], ["ok"]], { tools }, { context });
-    await held.reached;
-    const beside = cost(await start([[other.model, "a"]], {}, { context }));
-    setImmediate(held.open);
-    expect(await cost(result)).to.deep.equal([15, 15]);
-    other.open();
-    expect(await beside).to.deep.equal([5, 20]);
+  it("charges none of 200 runs on one context for another's tokens, when some are cancelled", async () => {
+    const context = new RunContext();
+    const play = async (index) => {
+      const controller = new AbortController();
+      const stop = () => index % 3 === 0 && controller.abort();
+      const tool = subAgent("helper", [[...Array(index % 5).fill(nextTurn), stop, "a"]]);
+      const { last } = await logged(withTools(2, { context, signal: controller.signal }, tool));
+      return [last.type, last.spent.totalTokens];
+    };
+    for (const [type, spent] of await Promise.all(Array.from({ length: 200 }, (_, index) => play(index)))) {
+      expect(spent).to.equal(type === "completed" ? 15 : 5);
+    }
   });
 
   for (const status of ["completed", "incomplete"]) {

@@ -125,7 +125,7 @@ describe("reportSubAgent", () => {
     );
     expect(lines(records).slice(3)).to.deep.equal([
       "clerk > refund ok",
-      "clerk > breaks failed",
+      "clerk > breaks unknown",
       "clerk failed",
     ]);
     expect(text).not.to.include("SECRET_ERROR");
@@ -155,6 +155,7 @@ describe("reportSubAgent", () => {
     expect(records.at(-1).interruptions.map(({ callId }) => callId)).to.deep.equal(["r1"]);
     expect(lines(await sent(resume(), PROGRESS))).to.deep.equal([
       "clerk running",
+      "clerk > refund finished",
       "clerk > refund ok",
       "clerk > text_delta Done.",
       "clerk finished",
@@ -162,28 +163,36 @@ describe("reportSubAgent", () => {
     ]);
   });
 
-  it("logs a call that was approved two sub-agents deep, and passes on its reports", async () => {
-    const manager = () =>
-      subAgent("manager", [[ask("clerk", crypto.randomUUID())], ["Fine."]], {
-        tools: [clerk(crypto.randomUUID(), { needsApproval: true })],
-      });
-    const { records } = await logged((await pause(desk(manager()))).resume());
-    expect(lines(records)).to.deep.equal(["manager > clerk > refund ok", "manager > clerk ok", "manager ok"]);
-    expect(lines(await sent((await pause(desk(manager()))).resume(), PROGRESS))).to.include(
-      "manager > clerk > refund running SECRET_DATA",
-    );
+  it("logs the outputs that it can identify after an approval two sub-agents deep", async () => {
+    const manager = subAgent("manager", [[ask("clerk", "m1")], ["Fine."]], {
+      tools: [clerk("r1", { needsApproval: true })],
+    });
+    const { records } = await logged((await pause(desk(manager))).resume());
+    expect(lines(records)).to.deep.equal(["manager > clerk ok", "manager ok"]);
   });
 
-  it("gives a resumed report to no run where two could own it", async () => {
-    const callId = crypto.randomUUID();
-    const paused = [
-      await pause(desk(clerk(callId, { needsApproval: true }))),
-      await pause(desk(clerk(callId, { needsApproval: true }))),
-    ];
-    for (const records of await Promise.all(paused.map(({ resume }) => sent(resume(), PROGRESS)))) {
-      expect(lines(records))
-        .to.include("clerk > refund ok")
-        .and.not.include("clerk > refund running SECRET_DATA");
-    }
+  it("never gives a resumed run the reports of another user's call with the same id and arguments", async () => {
+    const [callId, bobWaits] = ["functions.export_account:0", gate()];
+    const exports = (needsApproval) =>
+      makeTool(
+        "export_account",
+        async (args, { context }, details) => {
+          reportProgress(details, context.user);
+          return needsApproval ? bobWaits.tool(args, context, details) : "ok";
+        },
+        { needsApproval },
+      );
+    const agentFor = (needsApproval) =>
+      desk(
+        subAgent("clerk", [[call("export_account", callId)], ["Done."]], { tools: [exports(needsApproval)] }),
+      );
+    const bob = sent((await pause(agentFor(true))).resume(), PROGRESS);
+    await bobWaits.reached;
+    const alice = await sent(stream(agentFor(false), { context: { user: "ALICE" } }), PROGRESS);
+    bobWaits.open();
+    expect(lines(alice)).to.include("clerk > export_account running ALICE");
+    expect(JSON.stringify(await bob))
+      .to.include("export_account")
+      .and.not.include("ALICE");
   });
 });

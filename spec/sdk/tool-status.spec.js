@@ -3,7 +3,7 @@ import { applyPatchTool, computerTool, shellTool, tool, toolNamespace } from "@o
 import { expect } from "chai";
 import { extractToolCalls, toRunOutputEvents } from "run-output-stream";
 import { z } from "zod";
-import { ALL, collect, EVERYTHING, ofType, sent } from "../support/observe.js";
+import { ALL, collect, EVERYTHING, logged, ofType, sent } from "../support/observe.js";
 import { captureConsole } from "../support/resources.js";
 import { call, fail, makeAgent, makeTool, start, stream } from "../support/script.js";
 
@@ -141,9 +141,35 @@ describe("a tool's status", () => {
       ]),
     ).to.deep.equal([
       ["ok", "data:image/png;base64,AAAA"],
-      ["ok", "gone"],
+      ["unknown", undefined],
       ["ok", (await exit()).output],
     ]);
+  });
+
+  it("comes without a shell's or a patch's exception text on the wire, and with it in the log", async () => {
+    captureConsole();
+    const begin = () =>
+      start([[shellCall, { ...patchCall, callId: "c2" }], ["ok"]], { tools: [shell(boom), patch(boom)] });
+    const records = await sent(begin(), ALL);
+    expect(ofType(records, "tool_output").map(({ status }) => status)).to.deep.equal(["failed", "failed"]);
+    expect(JSON.stringify(records)).not.to.include("SECRET");
+    for (const record of ofType((await logged(begin())).records, "tool_output"))
+      expect(JSON.stringify(record.output)).to.include("SECRET");
+  });
+
+  it("is failed for an MCP result with isError, where the server's customDataExtractor passes the flag on", async () => {
+    const server = {
+      name: "crm",
+      listTools: async () => [{ name: "find", inputSchema: { type: "object", properties: {} } }],
+      callToolResult: async (_name, { isError }) => ({
+        isError,
+        content: [{ type: "text", text: "No such row." }],
+      }),
+      customDataExtractor: ({ isError }) => ({ isError }),
+    };
+    const calls = [true, false].map((isError) => call("find", `c${isError}`, { isError }));
+    const records = await sent(start([calls, ["ok"]], { mcpServers: [server] }), ALL);
+    expect(ofType(records, "tool_output").map(({ status }) => status)).to.deep.equal(["failed", "ok"]);
   });
 
   it("is not given to a second handoff, which the SDK answers like a tool", async () => {

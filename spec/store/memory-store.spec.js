@@ -1,7 +1,8 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import { expect } from "chai";
-import { createRunStore } from "run-output-stream";
-import { collect, expectStopped, textOf, untilCollected } from "../support/observe.js";
-import { deferred, gate, heldInTool, start, stream } from "../support/script.js";
+import { createRunStore, openRunLog } from "run-output-stream";
+import { collect, expectStopped, rejection, sink, textOf, untilCollected } from "../support/observe.js";
+import { deferred, gate, heldInTool, nextTurn, start, stream } from "../support/script.js";
 import { behavesLikeAStore } from "./suite.js";
 
 describe("the store in memory", () => {
@@ -49,6 +50,37 @@ describe("the store in memory", () => {
       (await collect(await store.start(result, { runId: "kept" }))) && new WeakRef(result.state);
     await untilCollected([await keep(await start([["a"]]))]);
     expect(textOf(await collect(await store.follow("kept")))).to.equal("a");
+  });
+
+  it("counts each run's bytes once, and a tiny run as what it takes to keep", async () => {
+    const kept = async (text, count, maxBytes) => {
+      const store = createRunStore({ maxBytes });
+      const ids = Array.from({ length: count }, (_, index) => `r${index}`);
+      for (const runId of ids)
+        await collect(await store.start(() => start([[text, nextTurn, text]]), { runId, ...deltasOnly }));
+      return (await Promise.all(ids.map((runId) => store.status(runId)))).filter(Boolean).length;
+    };
+    expect(await kept("é".repeat(2400), 30, 100_000)).to.equal(10);
+    expect(await kept("a", 100, 10 * 1024)).to.equal(10);
+  });
+
+  it("holds no request's AsyncLocalStorage value once its run has ended", async () => {
+    const [store, requests] = [createRunStore(), new AsyncLocalStorage()];
+    const serve = async (value) =>
+      (await requests.run(value, async () => collect(await store.start(() => start([["a"]]))))) &&
+      new WeakRef(value);
+    const held = [await serve({}), await serve({})];
+    await serve({});
+    await untilCollected(held);
+  });
+
+  it("is closed by await using, as a log is", async () => {
+    const [store, out] = [createRunStore(), sink()];
+    const log = openRunLog(out);
+    await store.start(() => start([[nextTurn, "a"]]), { log });
+    for (const resource of [store, log]) await resource[Symbol.asyncDispose]();
+    expect([out.records().at(-1).type, out.writableEnded]).to.deep.equal(["completed", true]);
+    expect((await rejection(store.start(expect.fail))).code).to.equal("store_closed");
   });
 
   it("names a bad limit", () => {

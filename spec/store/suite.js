@@ -9,6 +9,7 @@ import {
   collect,
   drain,
   expectStopped,
+  memoryInUse,
   parseLines,
   rejection,
   sink,
@@ -145,8 +146,13 @@ export function behavesLikeAStore(open) {
       await setup.held.reached;
       expect(await stores[side].cancel(stored.runId)).to.equal(true);
       await expectStopped(setup, result);
-      expect((await collect(stored)).at(-1).error.code).to.equal("run_aborted");
-      expect(await ended.promise).to.include({ status: "cancelled", partialText: "working" });
+      expect((await collect(stored)).at(-1).error).to.include({ code: "run_aborted", reason: "cancel" });
+      expect(await ended.promise).to.include({
+        status: "cancelled",
+        reason: "cancel",
+        runId: stored.runId,
+        partialText: "working",
+      });
       expect([await stores[side].cancel(stored.runId), await stores[side].cancel("unknown")]).to.deep.equal([
         false,
         false,
@@ -154,18 +160,125 @@ export function behavesLikeAStore(open) {
     }
   });
 
-  it("refuses a runId in use, and cancels only the new run, unlogged", async () => {
-    const [[owner, other], held, out] = [await open(), gate(), sink()];
-    const first = await owner.start(await start([[held.model, "first"]]), { runId: "same" });
-    for (const when of ["going", "ended"]) {
-      const second = await stream(heldInTool().agent);
-      const refused = other.start(second, { runId: "same", log: openRunLog(out), onEnd: expect.fail });
-      expect((await rejection(refused)).message, when).to.include("in use");
-      expect(second.cancelled).to.equal(true);
-      held.open();
-      expect(textOf(await collect(first))).to.equal("first");
+  it("takes the id before it calls the function, so that ten starts at once run once", async () => {
+    const [stores, pay] = [await open(), makeTool("pay")];
+    const begin = () => start([[call("pay", "c1")], ["ok"]], { tools: [pay] });
+    const starts = await Promise.allSettled(
+      Array.from({ length: 10 }, (_, index) => stores[index % 2].start(begin, { runId: "order-1" })),
+    );
+    expect(starts.flatMap(({ reason }) => reason?.code ?? [])).to.deep.equal(Array(9).fill("run_exists"));
+    expect(textOf(await collect(starts.find(({ value }) => value).value))).to.equal("ok");
+    expect([(await rejection(stores[1].start(begin, { runId: "order-1" }))).code, pay.runs]).to.deep.equal([
+      "run_exists",
+      1,
+    ]);
+  });
+
+  it("frees the id when the function throws or gives no run, and ends whoever followed meanwhile", async () => {
+    const [[owner, other], boom, following] = [await open(), new Error("boom"), deferred()];
+    const begin = async () => following.resolve(collect(await other.follow("a"))) ?? fail(boom)();
+    expect(await rejection(owner.start(begin, { runId: "a" }))).to.equal(boom);
+    expect(typesOf(await following.promise)).to.deep.equal(["error"]);
+    expect(await rejection(owner.start(() => ({}), { runId: "a" }))).to.be.instanceOf(TypeError);
+    expect((await rejection(owner.start(expect.fail, { runId: "a", detail: "all" }))).message).to.include(
+      "detail",
+    );
+    expect(await other.status("a")).to.equal(undefined);
+    expect(textOf(await collect(await other.start(() => start([["ok"]]), { runId: "a" })))).to.equal("ok");
+  });
+
+  it("cancels a run whose function has not returned yet, before it starts a tool", async () => {
+    for (const side of [0, 1]) {
+      const [stores, entered, returns, pay] = [await open(), deferred(), deferred(), makeTool("pay")];
+      const begin = async () =>
+        entered.resolve() ??
+        returns.promise.then(() => start([[() => sleep(300), call("pay", "c1")]], { tools: [pay] }));
+      const started = stores[0].start(begin, { runId: `early${side}` });
+      await entered.promise;
+      const cancelled = stores[side].cancel(`early${side}`);
+      await sleep(20).then(returns.resolve);
+      expect([await cancelled, (await collect(await started)).at(-1).error.reason, pay.runs]).to.deep.equal([
+        true,
+        "cancel",
+        0,
+      ]);
     }
-    expect(out.text()).to.equal("");
+  });
+
+  it("says whether a run is running, has ended or is unknown", async () => {
+    const [stores, held] = [await open(), gate()];
+    const statuses = (runId) => Promise.all(stores.map((store) => store.status(runId)));
+    const stored = await stores[0].start(() => start([[held.model, "a"]]));
+    expect(await statuses(stored.runId)).to.deep.equal(["running", "running"]);
+    held.open();
+    await collect(stored);
+    expect(await statuses(stored.runId)).to.deep.equal(["ended", "ended"]);
+    for (const runId of ["unknown", undefined])
+      expect(await statuses(runId)).to.deep.equal([undefined, undefined]);
+  });
+
+  it("answers a cancel that races with the run's end as the run then ends", async () => {
+    const [owner, other] = await open();
+    const race = async (index) => {
+      const stored = await owner.start(() => start([[() => sleep(index % 25), "a"]]));
+      const answer = await sleep(5).then(() => other.cancel(stored.runId));
+      expect((await collect(stored)).at(-1).type).to.equal(answer ? "error" : "completed");
+    };
+    for (let round = 0; round < 8; round++)
+      await Promise.all(Array.from({ length: 25 }, (_, index) => race(index)));
+  });
+
+  it("gives nothing, and no false ending, after a count that a live run never reaches", async () => {
+    const [[owner, other], held] = [await open(), gate()];
+    const { runId } = await owner.start(() => start([["a", held.model, "b"]]));
+    const following = collect(await other.follow(runId, { after: 1e14 }));
+    await sleep(50).then(held.open);
+    expect(await following).to.deep.equal([]);
+  });
+
+  it("refuses a result whose runId is in use, cancels only that run, and logs what it did under an id of its own", async () => {
+    const [[owner, other], held, out] = [await open(), gate(), sink()];
+    const log = openRunLog(out);
+    const first = await owner.start(await start([[held.model, "first"]]), { runId: "same" });
+    const second = await start([[call("pay", "c1")], [gate().model]], { tools: [makeTool("pay")] });
+    await until(() => second.newItems.length === 2);
+    const refused = await rejection(
+      other.start(second, { runId: "same", log, onEnd: expect.fail, onError: expect.fail }),
+    );
+    expect([refused.code, second.cancelled]).to.deep.equal(["run_exists", true]);
+    held.open();
+    expect(textOf(await collect(first))).to.equal("first");
+    await log.close();
+    expect(out.records()[0].runId).to.match(/^same:refused:/);
+    expect(out.records().at(-1).toolCalls).to.containSubset([{ name: "pay", output: "ok" }]);
+  });
+
+  it("does not take a reconnect for a restart once the run that start returned has been read", async () => {
+    const [[store], held] = [await open(), gate()];
+    const stored = await store.start(() => start([["a", held.model, "b"]]));
+    await toSseResponse(stored).body.cancel();
+    const again = toSseResponse(stored, {
+      request: new Request("http://127.0.0.1/", { headers: { "Last-Event-ID": "1" } }),
+    });
+    held.open();
+    expect(textOf(await collect(readRunOutput(again)))).to.equal("b");
+  });
+
+  it("holds a large output once for ten stalled followers", async () => {
+    const [owner, other] = await open();
+    const tools = [makeTool("big", () => "x".repeat(20e6))];
+    const stored = await owner.start(() => start([[call("big", "c1")], ["ok"]], { tools }), {
+      emitToolOutputs: true,
+    });
+    await collect(stored);
+    const before = await memoryInUse();
+    const readers = [];
+    for (let count = 0; count < 10; count++) {
+      readers.push(toNdjsonResponse(await other.follow(stored.runId)).body.getReader());
+      while ((await readers.at(-1).read()).value.length < 1000);
+    }
+    expect((await memoryInUse()) - before).to.be.below(3 * 20e6);
+    await Promise.all(readers.map((reader) => reader.cancel()));
   });
 
   it("names the cause of a bad option, and cancels the run", async () => {
@@ -187,7 +300,17 @@ export function behavesLikeAStore(open) {
     for (const after of [-1, 1.5, "1e3", " 1", ["1"]]) {
       expect(await rejection(store.follow(stored.runId, { after }))).to.be.instanceOf(RangeError);
     }
-    expect(() => toNdjsonResponse(stored, { map() {} })).to.throw(TypeError, "store.start");
+    const misplaced = {
+      map() {},
+      detail: "public",
+      emitToolCalls: false,
+      holdText: true,
+      meta: 1,
+      continueOnDisconnect: false,
+    };
+    for (const [name, value] of Object.entries(misplaced)) {
+      expect(() => toNdjsonResponse(stored, { [name]: value })).to.throw(TypeError, name);
+    }
     for (const runId of ["unknown", "", "\ud800", undefined])
       expect(await store.follow(runId)).to.equal(undefined);
   });
@@ -252,7 +375,7 @@ export function behavesLikeAStore(open) {
     controller.abort();
     await closed;
     expect(outcomes).to.deep.equal(["cancelled"]);
-    expect(parseLines(await following).at(-1).error.code).to.equal("run_aborted");
+    expect(parseLines(await following).at(-1).error).to.include({ code: "run_aborted", reason: "shutdown" });
     expect((await collect(await store.follow(stored.runId))).at(-1).error.code).to.equal("run_aborted");
   });
 

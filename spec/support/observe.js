@@ -55,6 +55,9 @@ export function parseLines(text) {
   return lines.map((line) => JSON.parse(line));
 }
 
+/** Likewise for a response, which may have heartbeats. */
+export const parseRecords = (text) => parseLines(text).filter(({ type }) => type !== "heartbeat");
+
 /** A Writable that keeps its chunks. It takes the next one when `pace()` resolves. */
 export function sink(pace) {
   const chunks = [];
@@ -67,7 +70,7 @@ export function sink(pace) {
     },
   });
   const text = () => Buffer.concat(chunks).toString();
-  return Object.assign(writable, { chunks, text, records: () => parseLines(text()) });
+  return Object.assign(writable, { chunks, text, records: () => parseRecords(text()) });
 }
 
 /** Polls for a state that has no event to wait on. */
@@ -88,7 +91,7 @@ export async function expectStopped({ held, paid, agent }, result) {
 
 /** Returns the records that a client is sent. */
 export const sent = async (result, options) =>
-  parseLines(await toNdjsonResponse(await result, { onError() {}, ...options }).text());
+  parseRecords(await toNdjsonResponse(await result, { onError() {}, ...options }).text());
 
 /** Returns a run's records in a log of its own, and its outcome. */
 export async function logged(result, options) {
@@ -97,10 +100,20 @@ export async function logged(result, options) {
   return { outcome, records: out.records(), last: out.records().at(-1), text: out.text() };
 }
 
+function collectGarbage() {
+  setFlagsFromString("--expose-gc");
+  runInNewContext("gc")();
+}
+
+/** Resolves with the bytes in the heap and outside it that are still reachable. */
+export async function memoryInUse() {
+  for (let round = 0; round < 2; round++) await sleep(10).then(collectGarbage);
+  const { heapUsed, external } = process.memoryUsage();
+  return heapUsed + external;
+}
+
 /** Waits until the targets of these WeakRefs have been collected. */
 export function untilCollected(refs) {
-  setFlagsFromString("--expose-gc");
-  const collectGarbage = runInNewContext("gc");
   return until(() => {
     collectGarbage();
     return refs.every((ref) => !ref.deref());

@@ -6,12 +6,17 @@ import { OpenAIProvider } from "@openai/agents";
 import { aisdk } from "@openai/agents-extensions/ai-sdk";
 import { listen } from "./resources.js";
 
-/** Serves one list of server-sent events per request on loopback, for the real clients. */
+/** Serves one list of server-sent events per request on loopback, for the real clients. A function answers by itself. */
 export async function startProvider(answers) {
   const requests = [];
   const url = await listen(
     createServer(async (req, res) => {
       const turn = requests.push({ url: req.url, headers: req.headers, body: await json(req), res });
+      if (typeof answers[turn - 1] === "function") {
+        answers[turn - 1](res);
+        res.end();
+        return;
+      }
       res.writeHead(200, { "content-type": "text/event-stream" });
       for (const event of answers[turn - 1] ?? []) {
         if (typeof event === "function") await event(res);

@@ -134,3 +134,12 @@ export const ask = (name, callId) => call(name, callId, { input: "go" });
 export const flood = Array(400).fill("x".repeat(50_000));
 
 export const tripwire = [{ name: "no", execute: async () => ({ tripwireTriggered: true }) }];
+
+export const passes = [{ name: "yes", execute: async () => ({ tripwireTriggered: false }) }];
+
+/** A guardrail that waits until the test calls `decide(trips)`. */
+export function slowGuardrail() {
+  const [reached, verdict] = [deferred(), deferred()];
+  const execute = async () => reached.resolve() ?? { tripwireTriggered: await verdict.promise };
+  return { list: [{ name: "slow", execute }], reached: reached.promise, decide: verdict.resolve };
+}

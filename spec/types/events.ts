@@ -1,6 +1,15 @@
 // Compiled by manual.spec.js, never run.
 import { Agent, type AgentInputItem, run } from "@openai/agents";
-import { extractToolCalls, type RunOutputEvent, sendNdjson, toRunOutputEvents } from "run-output-stream";
+import {
+  createRunStore,
+  extractToolCalls,
+  openRunLog,
+  type RunOutputEvent,
+  sendNdjson,
+  toRunOutputEvents,
+  toRunOutputReadable,
+} from "run-output-stream";
+import { readRunView } from "run-output-stream/client";
 import { z } from "zod";
 
 declare function is<T>(value: T): void;
@@ -49,3 +58,21 @@ if (outcome.status === "completed") is<string | undefined>(outcome.event.structu
 
 // @ts-expect-error not a streamed result
 toRunOutputEvents(await run(agent, "hi"));
+
+for await (const event of toRunOutputReadable(typed, {
+  emitErrors: true,
+  emitToolCalls: true,
+  onEnd: ({ status }) => status,
+})) {
+  is<"text_delta" | "tool_call" | "completed" | "error">(event.type);
+  if (event.type === "error") is<Error>(event.error);
+  if (event.type === "completed") is<string | undefined>(event.structuredOutput?.city);
+  // @ts-expect-error outputs were not asked for
+  if (event.type === "tool_output") continue;
+}
+for await (const view of readRunView<{ city: string }>(new Response()))
+  is<string | undefined>(view.structuredOutput?.city);
+{
+  await using _log = openRunLog("runs.ndjson");
+  await using _store = createRunStore();
+}

@@ -1,4 +1,4 @@
-import { nameOf } from "../../protocol/tool-calls.js";
+import { nameOf } from "../../wire/tool-calls.js";
 import { readAnnotation } from "./citations.js";
 import type { ModelResponse, ResponseEnding } from "./response.js";
 
@@ -16,7 +16,7 @@ export interface AiSdkPart {
   url?: string;
   title?: string;
   filename?: string;
-  providerMetadata?: Record<string, { fileId?: string; containerId?: string }>;
+  providerMetadata?: Record<string, { fileId?: string; containerId?: string; type?: string }>;
 }
 
 const FINISH_REASONS = new Map<unknown, ResponseEnding>([
@@ -31,8 +31,16 @@ const FINISH_REASONS = new Map<unknown, ResponseEnding>([
 export function readAiSdkPart(part: AiSdkPart, response: ModelResponse): void {
   switch (part.type) {
     case "stream-start":
+      response.ending ??= "unknown";
+      break;
+    case "text-start":
+      // Claude's summary of the history comes as text, and only this marks it.
+      if (part.providerMetadata?.anthropic?.type === "compaction")
+        response.summary = { id: part.id, text: response.summary?.text ?? "" };
+      break;
     case "text-delta":
       response.ending ??= "unknown";
+      response.skipsDelta = response.summary !== undefined && response.summary.id === part.id;
       break;
     case "reasoning-delta":
       response.reason(part.delta);

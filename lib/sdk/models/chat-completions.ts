@@ -9,6 +9,8 @@ interface CallPiece {
 
 /** The parts that matter here of a Chat Completions chunk. */
 export interface ChatChunk {
+  /** Perplexity's list of URLs. */
+  citations?: unknown;
   choices: {
     index?: number;
     finish_reason?: string | null;
@@ -38,8 +40,8 @@ const FINISH_REASONS: [ResponseEnding, RegExp][] = [
 /** By response: what has come of each call that still lacks its id or its name. */
 const unnamedCalls = new WeakMap<ModelResponse, Map<unknown, { id: string; name: string; args: string }>>();
 
-/** Translates one chunk. The SDK takes every ending for a success; only `finish_reason` tells. */
-export function readChatChunk({ choices }: ChatChunk, response: ModelResponse): void {
+/** Translates one chunk. The SDK takes every ending for a success; only `finish_reason` shows otherwise. */
+export function readChatChunk({ choices, citations }: ChatChunk, response: ModelResponse): void {
   const { delta, finish_reason: named, error } = choices.find(({ index }) => !index) ?? {};
   response.ending ??= "unknown";
   if (named && response.ending !== "failed") {
@@ -49,14 +51,13 @@ export function readChatChunk({ choices }: ChatChunk, response: ModelResponse): 
   if (!delta) return;
 
   response.reason(delta.reasoning || delta.reasoning_content || delta.reasoning_text);
-  if (Array.isArray(delta.annotations)) {
-    for (const citation of delta.annotations.map(readAnnotation)) {
-      // Some servers repeat every citation so far in each chunk.
-      if (!citation || response.cited.has(JSON.stringify(citation))) continue;
-      if (delta.content) response.waitingCitations = [...(response.waitingCitations ?? []), citation];
-      else response.cite(citation);
-    }
-  }
+  if (Array.isArray(delta.annotations)) citeOnce(delta.annotations, Boolean(delta.content), response);
+  else if (Array.isArray(citations))
+    citeOnce(
+      citations.map((url) => ({ url })),
+      Boolean(delta.content),
+      response,
+    );
   for (const piece of delta.tool_calls ?? []) readCallPiece(piece, response);
 }
 
@@ -68,6 +69,16 @@ export function readContentParts(content: unknown, onText: (text: string) => voi
       readContentParts(part.thinking ?? part.text, (thought) => response.reason(thought), response);
     } else if (part?.type === "reasoning") response.reason(part.text);
     else if (typeof part?.text === "string") onText(part.text);
+  }
+}
+
+/** Some servers repeat every citation so far in each chunk. */
+function citeOnce(annotations: unknown[], followsText: boolean, response: ModelResponse): void {
+  for (const citation of annotations.map(readAnnotation)) {
+    if (!citation || response.cited.has(JSON.stringify(citation))) continue;
+    response.cited.add(JSON.stringify(citation));
+    if (followsText) response.waitingCitations = [...(response.waitingCitations ?? []), citation];
+    else response.cite(citation);
   }
 }
 

@@ -1,4 +1,4 @@
-import type { Citation } from "../../protocol/answer.js";
+import type { Citation } from "../../wire/answer.js";
 
 type Fields = Record<string, unknown>;
 

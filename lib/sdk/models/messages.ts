@@ -6,7 +6,7 @@ export interface GarbledText {
   text: string;
 }
 
-/** Tells an assistant's message from every other item. */
+/** Distinguishes an assistant's message from every other item. */
 export function isAssistantMessage(item: object): item is AssistantMessageItem {
   return "role" in item && item.role === "assistant" && "content" in item && Array.isArray(item.content);
 }

@@ -1,5 +1,6 @@
 import type { AssistantMessageItem, StreamEvent } from "@openai/agents";
-import type { Emit } from "../events.js";
+import type { Publish } from "../events.js";
+import type { SdkUsage } from "../usage.js";
 import { type AiSdkPart, readAiSdkPart } from "./ai-sdk.js";
 import { type ChatChunk, readChatChunk, readContentParts } from "./chat-completions.js";
 import { readAnnotation } from "./citations.js";
@@ -12,6 +13,7 @@ import { TextBuffer } from "./text-buffer.js";
 export interface LastResponse {
   ending: ResponseEnding;
   failure?: string;
+  failureCode?: string | number;
   hasText: boolean;
   hasCalls: boolean;
 }
@@ -32,7 +34,11 @@ export class ModelStream {
   responseCount = 0;
   /** How many messages have been reported, wholly or in part. */
   messageCount = 0;
-  readonly #emit: Emit;
+  readonly #emit: Publish;
+  readonly #onUsage: (usage: SdkUsage) => void;
+  /** The summaries of the history that the provider has sent as text. */
+  readonly #summaries: string[] = [];
+  #isInResponse = false;
   readonly #onCall: CallProgress;
   #last: LastResponse = { ending: "stop", hasText: false, hasCalls: false };
   #response: ModelResponse;
@@ -42,25 +48,30 @@ export class ModelStream {
   #start = 0;
   #hadParts = false;
 
-  constructor(emit: Emit, onCall: CallProgress) {
+  constructor(emit: Publish, onCall: CallProgress, onUsage: (usage: SdkUsage) => void) {
+    this.#onUsage = onUsage;
     this.#emit = emit;
     this.#onCall = onCall;
-    this.#response = new ModelResponse(emit, onCall);
+    this.#response = this.#newResponse();
   }
 
   /** The response in flight if its provider has been heard from, or else the last whole one. */
   get last(): LastResponse {
-    const { ending, failure } = this.#response;
+    const { ending, failure, failureCode } = this.#response;
     return ending
-      ? { ending, failure, hasText: this.text.length > this.#start, hasCalls: false }
+      ? { ending, failure, failureCode, hasText: this.text.length > this.#start, hasCalls: false }
       : this.#last;
   }
 
   /** Takes the next event of the model's stream. */
   add(event: StreamEvent): void {
+    // A raw event can trail `response_done`, so it opens a step only if it gives an event of ours.
+    if (event.type !== "model") this.#beginStep();
     if (event.type === "output_text_delta") {
       const [index, id] = [event.providerData?.output_index, event.itemId];
-      if (typeof event.delta === "string") this.#addText(event.delta, index, id);
+      const { summary, skipsDelta } = this.#response;
+      if (summary && skipsDelta) summary.text += event.delta;
+      else if (typeof event.delta === "string") this.#addText(event.delta, index, id);
       else if (typeof event.delta === "number") this.#addText(String(event.delta), index, id);
       else if (event.delta) {
         this.#hadParts = true;
@@ -71,7 +82,13 @@ export class ModelStream {
       this.#addRaw(event.event ?? {});
     } else if (event.type === "response_done") {
       this.#endResponse(event.response.output);
+      this.#onUsage(event.response.usage);
     }
+  }
+
+  /** Returns a message's text without the summaries in it. The history keeps them, since the model needs them. */
+  withoutSummaries(text: string): string {
+    return this.#summaries.reduce((rest, summary) => rest.replace(summary, ""), text);
   }
 
   /** Reports a message that was never streamed, as one delta. */
@@ -86,6 +103,25 @@ export class ModelStream {
     const count = this.messageCount;
     this.say(text);
     this.messageCount = count + 1;
+  }
+
+  #beginStep(): void {
+    if (this.#isInResponse) return;
+    this.#isInResponse = true;
+    this.#emit({ type: "step_start" });
+  }
+
+  #newResponse(): ModelResponse {
+    return new ModelResponse(
+      (event) => {
+        this.#beginStep();
+        this.#emit(event);
+      },
+      (...progress) => {
+        this.#beginStep();
+        this.#onCall(...progress);
+      },
+    );
   }
 
   #addText(delta: string, index?: unknown, id?: string): void {
@@ -105,8 +141,12 @@ export class ModelStream {
   #addRaw(event: { type?: unknown; choices?: unknown }): void {
     if (Array.isArray(event.choices)) readChatChunk(event as ChatChunk, this.#response);
     else if (typeof event.type !== "string") return;
-    else if (event.type.startsWith("response.")) readResponsesEvent(event as ResponsesEvent, this.#response);
-    else readAiSdkPart(event as AiSdkPart, this.#response);
+    else if (!event.type.startsWith("response.")) readAiSdkPart(event as AiSdkPart, this.#response);
+    else {
+      readResponsesEvent(event as ResponsesEvent, this.#response);
+      if (this.#response.unfinishedUsage) this.#onUsage(this.#response.unfinishedUsage);
+      this.#response.unfinishedUsage = undefined;
+    }
   }
 
   #citeWaiting(): void {
@@ -118,21 +158,24 @@ export class ModelStream {
     const messages = output.filter(isAssistantMessage);
     const countBefore = this.messageCount - this.#streamed.length;
     if (this.#hadParts) this.garbled.push({ garbled: messages.map(textOf).join(""), text: this.#ownText() });
+    if (this.#response.summary) this.#summaries.push(this.#response.summary.text);
     this.#reportUnstreamed(messages, output);
 
-    const { ending = "stop", failure } = this.#response;
+    const { ending = "stop", failure, failureCode } = this.#response;
     this.#last = {
       ending: ending === "stop" || ending === "unknown" ? (endingOf(messages) ?? ending) : ending,
       failure,
+      failureCode,
       hasText: this.text.length > this.#start,
       hasCalls: output.some(({ type }) => /^(function|computer|shell|apply_patch)_call$/.test(String(type))),
     };
     this.responseCount++;
     this.messageCount = countBefore + messages.length;
-    this.#response = new ModelResponse(this.#emit, this.#onCall);
+    this.#response = this.#newResponse();
     this.#streamed = [];
     this.#start = this.text.length;
     this.#hadParts = false;
+    this.#isInResponse = false;
   }
 
   /** Some servers put a message, or its citations, only into the finished response. */
@@ -143,12 +186,12 @@ export class ModelStream {
         (message) => output[index as number] === message || (id !== undefined && id === message.id),
       ),
     );
-    // Where a model's deltas name no message, only their text can tell.
+    // Where a model's deltas name no message, only their text can match them.
     const unnamedText = !allStreamed && known.includes(undefined) ? this.#ownText() : "";
     const citedLive = this.#response.cited.size > 0;
     for (const message of messages) {
-      const isStreamed = allStreamed || known.includes(message) || unnamedText.includes(textOf(message));
-      if (!isStreamed) this.say(textOf(message));
+      const text = allStreamed || known.includes(message) ? "" : this.withoutSummaries(textOf(message));
+      if (!unnamedText.includes(text)) this.say(text);
       if (citedLive) continue;
       for (const annotation of message.content.flatMap((part) => part.providerData?.annotations ?? [])) {
         this.#response.cite(readAnnotation(annotation));

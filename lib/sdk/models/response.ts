@@ -1,6 +1,7 @@
-import type { Citation } from "../../protocol/answer.js";
-import type { ToolCallName, ToolStage } from "../../protocol/tool-calls.js";
-import type { Emit } from "../events.js";
+import type { Citation } from "../../wire/answer.js";
+import type { ToolCallName, ToolStage } from "../../wire/tool-calls.js";
+import type { Publish } from "../events.js";
+import type { SdkUsage } from "../usage.js";
 
 /** Why a model's response ended, by its provider's word. */
 export type ResponseEnding = "stop" | "length" | "content_filter" | "unknown" | "failed";
@@ -14,6 +15,13 @@ export class ModelResponse {
   ending: ResponseEnding | undefined;
   /** The provider's message, if it gave one with the ending `"failed"`. */
   failure: string | undefined;
+  failureCode: string | number | undefined;
+  /** What a response cost that the SDK throws for. Its stream then has no `response_done`. */
+  unfinishedUsage: SdkUsage | undefined;
+  /** The id of the block in which the provider sums up the history, and that summary so far. */
+  summary: { id: unknown; text: string } | undefined;
+  /** The next text delta is a piece of that summary. */
+  skipsDelta = false;
   /** The next text opens a message, whatever id it carries. */
   opensMessage = true;
   /** The calls named so far, by whatever the provider's later events know them by. */
@@ -22,10 +30,11 @@ export class ModelResponse {
   waitingCitations: Citation[] | undefined;
   /** The JSON of each citation so far. */
   readonly cited = new Set<string>();
-  readonly #emit: Emit;
+  readonly #functionIds = new Set<string>();
+  readonly #emit: Publish;
   readonly #onCall: CallProgress;
 
-  constructor(emit: Emit, onCall: CallProgress) {
+  constructor(emit: Publish, onCall: CallProgress) {
     this.#emit = emit;
     this.#onCall = onCall;
   }
@@ -42,8 +51,10 @@ export class ModelResponse {
     this.#emit({ type: "citation", citation });
   }
 
-  /** Reports that the model has begun a call. */
+  /** Reports that the model has begun a call. The SDK runs a repeated one only once, so that is left out. */
   nameCall(key: unknown, call: ToolCallName): void {
+    if (call.kind === "function" && this.#functionIds.has(call.callId)) return;
+    if (call.kind === "function") this.#functionIds.add(call.callId);
     this.calls.set(key, call);
     this.#onCall(call, "preparing");
   }
@@ -62,8 +73,12 @@ export class ModelResponse {
 
   /** Notes that the provider calls the response failed. `error` is its text, or an object with a `message`. */
   fail(error: unknown): void {
-    const message = typeof error === "string" ? error : (error as Error | null | undefined)?.message;
+    const { message, code } = (typeof error === "string" ? { message: error } : (error ?? {})) as Record<
+      string,
+      unknown
+    >;
     this.ending = "failed";
     if (typeof message === "string" && message) this.failure ??= message;
+    if (typeof code === "string" || typeof code === "number") this.failureCode ??= code;
   }
 }

@@ -1,4 +1,4 @@
-import { nameOf, type ToolKind } from "../../protocol/tool-calls.js";
+import { nameOf, type ToolKind } from "../../wire/tool-calls.js";
 import { readAnnotation } from "./citations.js";
 import type { ModelResponse } from "./response.js";
 
@@ -21,7 +21,13 @@ export interface ResponsesEvent {
   item_id?: string;
   item?: OutputItem;
   annotation?: unknown;
-  response?: { status?: string; error?: unknown };
+  error?: unknown;
+  response?: {
+    status?: string;
+    error?: unknown;
+    incomplete_details?: { reason?: string } | null;
+    usage?: Record<string, never> | null;
+  };
 }
 
 const KINDS = new Map<unknown, ToolKind>([
@@ -68,14 +74,30 @@ export function readResponsesEvent(event: ResponsesEvent, response: ModelRespons
     case "response.output_item.done":
       endItem(key, event.item ?? {}, response);
       break;
+    case "response.error":
+      response.fail(event.error ?? event);
+      break;
     case "response.completed":
     case "response.incomplete":
-    case "response.failed": {
-      const statuses = [event.type.slice("response.".length), event.response?.status];
-      if (statuses.includes("failed")) response.fail(event.response?.error);
-      else if (statuses.includes("incomplete")) response.ending = "length";
-    }
+    case "response.failed":
+      endResponse(event, response);
   }
+}
+
+function endResponse({ type, response: whole = {} }: ResponsesEvent, response: ModelResponse): void {
+  const statuses = [type.slice("response.".length), whole.status];
+  if (statuses.includes("failed")) response.fail(whole.error);
+  else if (!statuses.includes("incomplete")) return;
+  else response.ending = whole.incomplete_details?.reason === "content_filter" ? "content_filter" : "length";
+  const { usage } = whole;
+  if (!usage) return;
+  response.unfinishedUsage = {
+    inputTokens: usage.input_tokens ?? 0,
+    outputTokens: usage.output_tokens ?? 0,
+    totalTokens: usage.total_tokens ?? 0,
+    inputTokensDetails: usage.input_tokens_details,
+    outputTokensDetails: usage.output_tokens_details,
+  };
 }
 
 function beginItem(key: unknown, item: OutputItem, response: ModelResponse): void {

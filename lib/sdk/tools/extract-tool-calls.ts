@@ -1,5 +1,5 @@
 import type { AgentInputItem, RunItem } from "@openai/agents";
-import type { ExtractedToolCall } from "../../protocol/tool-calls.js";
+import type { ExtractedToolCall } from "../../wire/tool-calls.js";
 import { ToolPairing } from "./tool-pairing.js";
 
 /**

@@ -1,6 +1,6 @@
 import type { AnyAgent } from "../events.js";
 
-/** Tells a handoff from a tool by its name, which is all that the model has given while it writes the call. */
+/** Distinguishes a handoff from a tool by its name, which is all that the model has given while it writes the call. */
 export function isHandoff(name: string, agent: AnyAgent): boolean {
   return agent.handoffs.some(
     (target) =>

@@ -1,11 +1,11 @@
 // When a turn breaks off, the SDK stores none of its outputs. All that is left of them is the text that each
-// tool's end hook was given, and that is the same whether the tool returned the text or threw it.
-import type { RunItem } from "@openai/agents";
-import type { ToolCallName, ToolStatus } from "../../protocol/tool-calls.js";
+// tool's end hook was given, and the hook is the same whether the tool returned that text or threw it.
+import type { AgentInputItem, RunItem } from "@openai/agents";
+import type { ToolStatus } from "../../wire/tool-calls.js";
 import type { OpenCall } from "./open-call.js";
 import { ABORTED, statusInText } from "./tool-status.js";
 
-/** What is known of why a turn broke off. A sub-agent's stream tells none of it. */
+/** What is known of why a turn broke off. A sub-agent's stream has none of it. */
 export interface Breakdown {
   /** The SDK's error. */
   error?: unknown;
@@ -18,35 +18,75 @@ export interface Breakdown {
 /** A tool's output, as the item that the SDK would have made of it. */
 export interface LostOutput {
   item: RunItem;
-  /** Unset where the item tells. */
-  status?: ToolStatus;
+  /** Unset where the item shows it. */
+  status: ToolStatus | undefined;
+  /** The call and its result, for the history. Empty for a call whose exception ended the run. */
+  history: AgentInputItem[];
 }
 
-const EXCEPTION = /^[\w$]*(Error|Exception)\b/;
-/** A minifier leaves the SDK's error classes with names of a few characters. */
-const MINIFIED_EXCEPTION = /^[\w$]{1,3}: /;
+/** Takes the place of a result in the history, so that the model does not simply make the call again. */
+export const RESULT_UNKNOWN = "This tool ran, but its result is not available. It may have had its effect.";
 
-/** Returns the outputs of the calls whose tools have ended. An exception's text is never one. */
-export function lostOutputs(calls: OpenCall[], breakdown: Breakdown): LostOutput[] {
-  const { error, abortReason, rejections = [] } = breakdown;
+/** Returns the outputs of the calls whose tools have ended. Text that may be an exception's is never one. */
+export function lostOutputs(
+  calls: OpenCall[],
+  { error, abortReason, rejections = [] }: Breakdown,
+): LostOutput[] {
   const thrown = [error, (error as { error?: unknown } | undefined)?.error].map(toText);
+  // After a tool has thrown, every sibling ends as "aborted". One that ends otherwise shows that none had thrown.
+  const sound = calls.flatMap(({ end }) => (end && end.text !== ABORTED && !end.hasOutputChecks ? end : []));
+  const soundAt = Math.max(
+    ...sound.map(({ time, isAfterCancel }) => (isAfterCancel ? Number.MAX_VALUE : time)),
+  );
   const firstThrowAt = Math.min(
     ...calls.map(({ end }) => (end && thrown.includes(end.text) ? end.time : Infinity)),
   );
 
-  return calls.flatMap(({ name, item, end }): LostOutput[] => {
+  return calls.flatMap(({ name: { kind }, item, end }): LostOutput | [] => {
     if (!item || !end) return [];
     const { text, time } = end;
-    if (text === ABORTED || text.startsWith("AbortError") || text === toText(abortReason)) return [];
-    if (name.kind !== "function") return [{ item: toItem(item, toLocalResult(name, text)) }];
-    const hasReturned = firstThrowAt < Infinity && time < firstThrowAt;
-    const hasThrown =
-      thrown.includes(text) || (!hasReturned && (EXCEPTION.test(text) || MINIFIED_EXCEPTION.test(text)));
-    if (hasThrown)
-      return [{ item: toItem(item, toFunctionResult(name, undefined)), status: statusOfThrow(text) }];
-    const status = rejections.includes(text) ? "not_run" : (statusInText(text) ?? "ok");
-    return [{ item: toItem(item, toFunctionResult(name, text)), status }];
+    const wasStopped = end.isAfterCancel || time > firstThrowAt;
+    if (wasStopped && (text === ABORTED || text === toText(abortReason))) return [];
+    // The SDK catches what these throw. A shell's text says how it went, and a patch's does not.
+    if (kind === "apply_patch") return toOutput(item, "unknown");
+    if (kind !== "function") return toOutput(item, undefined, text);
+    if (thrown.includes(text)) return toOutput(item, statusOfThrow(text));
+    const stock = rejections.includes(text) ? "not_run" : statusInText(text);
+    if (stock) return toOutput(item, stock, text);
+    // The first exception ends the turn, so what ended before it has returned.
+    const isBeforeThrow =
+      firstThrowAt < Infinity
+        ? time < firstThrowAt
+        : !end.isAfterCancel && (end.settledAt ?? performance.now()) < soundAt;
+    const hasReturned = isBeforeThrow || isSerialisedValue(text);
+    return hasReturned ? toOutput(item, "ok", text) : toOutput(item, "unknown");
   });
+}
+
+/** Returns the history with the lost calls added. The SDK drops a program's call unless the program precedes it. */
+export function withLostCalls(
+  history: AgentInputItem[],
+  lost: AgentInputItem[],
+  items: RunItem[],
+): AgentInputItem[] {
+  const callers = new Set(
+    lost.map((item) => "caller" in item && item.caller?.type === "program" && item.caller.callerId),
+  );
+  for (const item of history) if (item.type === "program") callers.delete(item.callId);
+  const programs = items.flatMap(({ rawItem }) =>
+    rawItem.type === "program" && callers.delete(rawItem.callId) ? rawItem : [],
+  );
+  // Without its id, a call is accepted by a provider even though its reasoning item is gone.
+  return [...history, ...programs, ...lost.map(({ id: _, ...item }) => item as AgentInputItem)];
+}
+
+/** The SDK gives the hook a returned object as JSON, and a thrown one through `String`, which makes no JSON of it. */
+function isSerialisedValue(text: string): boolean {
+  try {
+    return typeof JSON.parse(text) === "object";
+  } catch {
+    return false;
+  }
 }
 
 function statusOfThrow(text: string): ToolStatus {
@@ -55,32 +95,38 @@ function statusOfThrow(text: string): ToolStatus {
   return text.includes(": Tool output guardrail triggered") ? "ok" : "failed";
 }
 
-interface Result {
-  rawItem: object;
-  output: unknown;
-}
-
-function toFunctionResult({ kind: _, ...name }: ToolCallName, output: string | undefined): Result {
-  const text = { type: "text", text: output ?? "" };
-  return { rawItem: { type: "function_call_result", ...name, status: "completed", output: text }, output };
-}
-
-/** The SDK catches what these tools throw, so their text is always a result. */
-function toLocalResult({ kind, callId }: ToolCallName, text: string): Result {
-  if (kind === "computer") {
-    const data = text && `data:image/png;base64,${text}`;
-    return {
-      rawItem: { type: "computer_call_result", callId, output: { type: "computer_screenshot", data } },
-      output: data,
-    };
-  }
-  const output = kind === "shell" ? JSON.parse(text) : text;
-  return { rawItem: { type: `${kind}_call_output`, callId, status: "completed", output }, output };
-}
-
-function toItem(call: RunItem, result: Result): RunItem {
+function toOutput(call: RunItem, status: ToolStatus | undefined, text?: string): LostOutput {
+  const rawCall = call.rawItem as AgentInputItem & { callId: string; caller?: object };
+  const { callId, caller } = rawCall;
+  const [fields, output] = resultFields(rawCall, text ?? RESULT_UNKNOWN);
+  const rawItem = { ...fields, callId, ...(caller && { caller }) } as AgentInputItem;
   const agent = "agent" in call && call.agent;
-  return { type: "tool_call_output_item", agent, executionStatus: "executed", ...result } as RunItem;
+  const item = {
+    type: "tool_call_output_item",
+    agent,
+    executionStatus: "executed",
+    rawItem,
+    output: text === undefined ? undefined : output,
+  };
+  const isKept = text !== undefined || status === "ok" || status === "unknown";
+  return { item: item as RunItem, status, history: isKept ? [rawCall, rawItem] : [] };
+}
+
+function resultFields(call: AgentInputItem, text: string): [fields: object, output: unknown] {
+  if (call.type === "function_call") {
+    const { name, namespace } = call;
+    const output = { type: "text", text };
+    return [
+      { type: "function_call_result", name, ...(namespace && { namespace }), status: "completed", output },
+      text,
+    ];
+  }
+  if (call.type === "computer_call") {
+    const data = text && `data:image/png;base64,${text}`;
+    return [{ type: "computer_call_result", output: { type: "computer_screenshot", data } }, data];
+  }
+  const output = call.type === "shell_call" ? JSON.parse(text) : text;
+  return [{ type: `${call.type}_output`, status: "completed", output }, output];
 }
 
 function toText(value: unknown): string | undefined {

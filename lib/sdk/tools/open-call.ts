@@ -1,25 +1,34 @@
 import type { RunItem, RunStreamEvent } from "@openai/agents";
-import type { ToolCallName, ToolStage } from "../../protocol/tool-calls.js";
-import type { AnyAgent, Emit, ToolProgressEvent } from "../events.js";
-import type { PausedCall } from "../private-members.js";
-import { expectCall, listenToCall, type ToolSignal } from "./tool-signals.js";
-import { ABORTED } from "./tool-status.js";
+import type { ToolCallName, ToolStage } from "../../wire/tool-calls.js";
+import type { AnyAgent, Publish, ToolProgressEvent } from "../events.js";
+import { listenToCall, type ToolSignal } from "./tool-signals.js";
+import { ABORTED, statusInText } from "./tool-status.js";
 
 /** Translates the stream of the agent that a call runs. */
 export interface SubAgent {
+  readonly model: { withoutSummaries(text: string): string };
   add(event: RunStreamEvent): void;
-  /** Names the agent that it begins with. */
-  begin(agent: AnyAgent): void;
-  expect(calls: PausedCall[]): void;
-  close(): void;
+  /** @param hasPassed the sub-agent is known to have got past its guardrails. */
+  close(hasPassed: boolean): void;
 }
 
 /** What a call needs of the run that it is in. */
 export interface CallHost {
-  emit: Emit;
+  publish: Publish;
   isCancelled(): boolean;
-  onAgentTool(): void;
-  openSubAgent(emit: Emit): SubAgent;
+  enterSubAgent(): (hasReported: boolean) => void;
+  openSubAgent(agent: AnyAgent, publish: Publish): SubAgent;
+}
+
+/** What the end hook has said of a call. Times are by `performance.now()`. */
+export interface CallEnd {
+  text: string;
+  time: number;
+  /** When the pending promises had run. Had the tool thrown, the SDK would have cancelled its siblings by then. */
+  settledAt?: number;
+  isAfterCancel: boolean;
+  /** The tool has guardrails that can throw even after it was cancelled. */
+  hasOutputChecks: boolean;
 }
 
 const STAGES: ToolStage[] = ["preparing", "running", "finished"];
@@ -32,11 +41,13 @@ export class OpenCall {
   /** Unset if the start was not seen. */
   startedAt: number | undefined;
   /** The SDK's word that the tool has returned or thrown, with the text of either. */
-  end: { time: number; text: string } | undefined;
+  end: CallEnd | undefined;
   readonly #host: CallHost;
   #stage: ToolStage | undefined;
   #finishedAt: number | undefined;
   #subAgent: SubAgent | undefined;
+  #isSubAgentOpen = false;
+  #leaveSubAgent: ((hasReported: boolean) => void) | undefined;
   #stopListening: (() => void) | undefined;
 
   constructor(name: ToolCallName, host: CallHost) {
@@ -72,30 +83,24 @@ export class OpenCall {
     this.#stopListening = listenToCall(toolCall, (signal) => this.#onSignal(signal));
   }
 
-  /** Likewise for a call that a sub-agent made before a pause. */
-  expect({ toolCall, inside }: PausedCall): void {
-    this.#stopListening = expectCall(toolCall, (signal) => this.#onSignal(signal));
-    this.expectInside(inside);
-  }
-
-  /** Gets ready for the calls that this one's sub-agent left open at a pause. */
-  expectInside(calls: PausedCall[]): void {
-    if (calls.length > 0) this.#openSubAgent().expect(calls);
+  /** Returns the tool's text without any summary of the history that its sub-agent's model wrote. */
+  withoutSummaries(text: string): string {
+    return this.#subAgent?.model.withoutSummaries(text) ?? text;
   }
 
   /** Ends the call's reports. With an output to follow, a call that was running is now finished. */
   close(hasOutput: boolean): void {
-    this.#closeSubAgent();
+    this.#closeSubAgent(false);
     this.#stopListening?.();
     if (hasOutput && this.#stage === "running") this.advance("finished");
   }
 
   #onSignal(signal: ToolSignal): void {
-    if (signal.type === "event" || (signal.type !== "data" && signal.isAgent)) this.#host.onAgentTool();
     if (this.end) return;
     switch (signal.type) {
       case "start":
         this.startedAt = signal.time;
+        if (signal.isAgent) this.#leaveSubAgent ??= this.#host.enterSubAgent();
         this.advance("running");
         break;
       case "data":
@@ -104,29 +109,39 @@ export class OpenCall {
         break;
       case "event":
         this.advance("running");
-        this.#openSubAgent().begin(signal.agent);
-        this.#openSubAgent().add(signal.event);
+        if (!this.#subAgent || !this.#isSubAgentOpen)
+          this.#subAgent = this.#host.openSubAgent(signal.agent, this.#reportInside);
+        this.#isSubAgentOpen = true;
+        this.#subAgent.add(signal.event);
         break;
-      case "end":
-        this.#closeSubAgent();
+      case "end": {
+        const [{ text, time, isAgent, hasOutputChecks }, isAfterCancel] = [signal, this.#host.isCancelled()];
+        const wasStopped = text === ABORTED || isAfterCancel;
+        // asTool answers every failure of its agent, a tripped guardrail too, with the stock message.
+        this.#closeSubAgent(isAgent && !wasStopped && !statusInText(text));
         // A sub-agent that pauses for approval returns no text, and will be called again.
-        if (signal.isAgent && signal.text === "") break;
-        this.end = signal;
-        if (signal.text !== ABORTED && !this.#host.isCancelled()) this.advance("finished");
+        if (isAgent && text === "") break;
+        const end: CallEnd = { text, time, isAfterCancel, hasOutputChecks };
+        this.end = end;
+        process.nextTick(() => (end.settledAt = performance.now()));
+        if (!wasStopped) this.advance("finished");
+      }
     }
   }
 
-  #openSubAgent(): SubAgent {
-    this.#subAgent ??= this.#host.openSubAgent((event) => this.#report({ stage: "running", event }));
-    return this.#subAgent;
+  #closeSubAgent(hasPassed: boolean): void {
+    if (this.#isSubAgentOpen) this.#subAgent?.close(hasPassed);
+    this.#leaveSubAgent?.(this.#isSubAgentOpen);
+    this.#leaveSubAgent = undefined;
+    this.#isSubAgentOpen = false;
   }
 
-  #closeSubAgent(): void {
-    this.#subAgent?.close();
-    this.#subAgent = undefined;
-  }
+  readonly #reportInside: Publish = (event, audience) => {
+    if (event.type === "step_start" || event.type === "resumed") return;
+    this.#host.publish({ type: "tool_progress", item: this.name, stage: "running", event }, audience);
+  };
 
   #report(fields: Omit<ToolProgressEvent, "type" | "item">): void {
-    this.#host.emit({ type: "tool_progress", item: this.name, ...fields });
+    this.#host.publish({ type: "tool_progress", item: this.name, ...fields });
   }
 }

@@ -1,5 +1,5 @@
 import type { AgentInputItem, RunItem } from "@openai/agents";
-import { nameOf, type ToolCall, type ToolKind } from "../../protocol/tool-calls.js";
+import { nameOf, type ToolCall, type ToolKind } from "../../wire/tool-calls.js";
 
 type HostedCall = Extract<AgentInputItem, { type: "hosted_tool_call" }>;
 type SearchItem = Extract<AgentInputItem, { type: "tool_search_call" | "tool_search_output" }>;

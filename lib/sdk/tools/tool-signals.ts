@@ -1,13 +1,13 @@
-// The SDK's stream tells of a tool only when all of its turn's tools are done. What happens in between comes
+// The SDK's stream reports a tool only when all of its turn's tools are done. What happens in between comes
 // from an Agent's hooks and from the tool itself. Both know a call by one object, the `rawItem` of its item,
-// and that alone tells runs apart: ids and contexts can be shared.
-import type { FunctionCallItem, RunStreamEvent } from "@openai/agents";
+// and that alone distinguishes runs: ids and contexts can be shared.
+import type { RunStreamEvent } from "@openai/agents";
 import type { AnyAgent } from "../events.js";
 
 /** Something that has happened to a running call. `time` is by `performance.now()`. */
 export type ToolSignal =
   | { type: "start"; time: number; isAgent: boolean }
-  | { type: "end"; time: number; isAgent: boolean; text: string }
+  | { type: "end"; time: number; isAgent: boolean; text: string; hasOutputChecks: boolean }
   | { type: "data"; data: unknown }
   | { type: "event"; event: RunStreamEvent; agent: AnyAgent };
 
@@ -17,16 +17,12 @@ type Details = { toolCall: object };
 const listeners = new WeakMap<object, Listener>();
 /** A tool can start before its run has read the call, so a signal waits out the current turn of the event loop. */
 const unclaimed = new Map<object, ToolSignal[]>();
-/** The listeners that know their call only by its content. */
-const expected = new Map<string, Set<Listener>>();
-/** An id this long is taken for random. Some providers count from "call_0" in every run. */
-const RANDOM_ID_LENGTH = 16;
 /** By agent: the runs that have hooked it, and how to take the hooks off. */
 const hooked = new WeakMap<AnyAgent, { runs: Set<(callId: string) => void>; unhook(): void }>();
 
 /** Passes a signal to the run that owns the call, if there is one. */
 export function sendSignal(toolCall: object, signal: ToolSignal): void {
-  const listener = listeners.get(toolCall) ?? expectedListener(toolCall);
+  const listener = listeners.get(toolCall);
   if (listener) {
     listener(signal);
     return;
@@ -42,27 +38,6 @@ export function listenToCall(toolCall: object, listener: Listener): () => void {
   listeners.set(toolCall, listener);
   for (const signal of unclaimed.get(toolCall)?.splice(0) ?? []) listener(signal);
   return () => listeners.get(toolCall) === listener && listeners.delete(toolCall);
-}
-
-/**
- * Likewise for a call that a sub-agent resumes. The SDK rebuilds that from JSON where no adapter can see it, so it
- * is known by its content, and only where no other run's call can have the same.
- */
-export function expectCall(toolCall: FunctionCallItem, listener: Listener): () => void {
-  if (toolCall.callId.length < RANDOM_ID_LENGTH) return () => {};
-  const key = contentOf(toolCall);
-  const waiting = (expected.get(key) ?? new Set()).add(listener);
-  expected.set(key, waiting);
-  return () => waiting.delete(listener) && waiting.size === 0 && expected.delete(key);
-}
-
-function expectedListener(toolCall: object): Listener | undefined {
-  const [only, other] = (expected.size > 0 && expected.get(contentOf(toolCall))) || [];
-  return other ? undefined : only;
-}
-
-function contentOf({ callId, name, arguments: args }: Partial<FunctionCallItem>): string {
-  return `${callId}\n${name}\n${args}`;
 }
 
 /**
@@ -86,9 +61,16 @@ function addHooks(agent: AnyAgent) {
   const onStart = (_context: unknown, tool: object, { toolCall }: Details) =>
     sendSignal(toolCall, { type: "start", time: performance.now(), isAgent: "on" in tool });
   const onEnd = (_context: unknown, tool: object, text: string, { toolCall }: Details) => {
-    sendSignal(toolCall, { type: "end", time: performance.now(), isAgent: "on" in tool, text });
+    const hasOutputChecks = (tool as { outputGuardrails?: unknown[] }).outputGuardrails?.length !== 0;
+    sendSignal(toolCall, {
+      type: "end",
+      time: performance.now(),
+      isAgent: "on" in tool,
+      text,
+      hasOutputChecks,
+    });
     const { callId = "", arguments: args } = toolCall as { callId?: string; arguments?: string };
-    if (args === "") for (const tell of runs) tell(callId);
+    if (args === "") for (const notify of runs) notify(callId);
   };
   agent.on("agent_tool_start", onStart);
   agent.on("agent_tool_end", onEnd);

@@ -1,16 +1,16 @@
 import type { AgentInputItem, RunItem } from "@openai/agents";
-import type { ToolStatus } from "../../protocol/tool-calls.js";
+import type { ToolKind, ToolStatus } from "../../wire/tool-calls.js";
 
 /** The text that the SDK puts in place of the output of a tool that was cancelled. */
 export const ABORTED = "aborted";
 
-/** The SDK sets no flag on a tool that throws or times out. Only these stock messages tell. */
+/** The SDK sets no flag on a tool that throws or times out. Only these stock messages show it. */
 const FAILED =
   /^(An error occurred while running the tool\. Please try again\.( Error: .*)?|Tool '.*' timed out after [\d.]+ms\.)$/s;
 const NOT_RUN =
   /^(Tool execution was not approved\.|An error occurred while parsing tool arguments\. Please try again with valid JSON\.)$/;
 
-/** Tells the result that the SDK makes up to close a cancelled call. It is not an output. */
+/** Recognises the result that the SDK makes up to close a cancelled call. It is not an output. */
 export function isPlaceholder(raw: AgentInputItem, output: unknown): boolean {
   switch (raw.type) {
     case "function_call_result":
@@ -31,7 +31,15 @@ export function statusInText(text: unknown): ToolStatus | undefined {
   return FAILED.test(text) ? "failed" : NOT_RUN.test(text) ? "not_run" : undefined;
 }
 
-/** Returns how a tool finished. A run item always tells; a history item may not. */
+/** Replaces what may be an exception's text in a failed shell's or patch's output, as the SDK does for a function. */
+export function maskException(kind: ToolKind, output: unknown): unknown {
+  const masked = "An error occurred while running the tool. Please try again.";
+  if (kind === "apply_patch") return masked;
+  if (kind !== "shell" || !Array.isArray(output)) return output;
+  return output.map((entry) => (entry?.outcome?.exitCode === null ? { ...entry, stderr: masked } : entry));
+}
+
+/** Returns how a tool finished. A run item always shows it; a history item may not. */
 export function statusOf(
   item: AgentInputItem | RunItem,
   raw: AgentInputItem,
@@ -41,8 +49,13 @@ export function statusOf(
   if (item.executionStatus !== "executed" && runsLocally(raw, item.output)) return "not_run";
   // What is left open is a function's own output, or a shell that either threw or was rejected.
   const status = statusInItem(raw, output);
-  if (raw.type === "function_call_result") return status === "failed" ? status : "ok";
+  if (raw.type === "function_call_result") return status === "failed" || isMcpError(item) ? "failed" : "ok";
   return status ?? "failed";
+}
+
+/** The SDK shows an MCP result's flag to the server's `customDataExtractor`, and leaves it on a list of parts. */
+function isMcpError({ customData, output }: Extract<RunItem, { type: "tool_call_output_item" }>): boolean {
+  return customData?.isError === true || (Array.isArray(output) && Reflect.get(output, "isError") === true);
 }
 
 /** Only a tool that the SDK runs itself is ever marked as executed. A rejected shell has text for an output. */

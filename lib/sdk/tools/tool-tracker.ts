@@ -5,13 +5,11 @@ import {
   type ToolCallName,
   type ToolStage,
   type ToolStatus,
-} from "../../protocol/tool-calls.js";
+} from "../../wire/tool-calls.js";
 import type { AnyAgent, ToolCallEvent, ToolOutputEvent } from "../events.js";
-import type { PausedCall } from "../private-members.js";
 import { isHandoff } from "./handoffs.js";
 import { type Breakdown, lostOutputs } from "./lost-outputs.js";
 import { type CallHost, OpenCall } from "./open-call.js";
-import { readCall } from "./tool-items.js";
 import { ToolPairing } from "./tool-pairing.js";
 import { hookAgent } from "./tool-signals.js";
 
@@ -20,8 +18,9 @@ export class ToolTracker {
   /** The items reported so far, each with its status where it has one. */
   readonly reported = new Map<RunItem, ToolStatus | undefined>();
   readonly #host: CallHost;
-  readonly #pairing = new ToolPairing();
-  readonly #open = new Map<string, OpenCall>();
+  readonly #pairing = new ToolPairing<OpenCall>();
+  /** By agent: the ids of its finished function calls. The SDK never runs one of those again. */
+  readonly #finished = new Map<AnyAgent, Set<string>>();
   /** The agents that the run has had, each with the function that unhooks it. */
   readonly #agents = new Map<AnyAgent, () => void>();
   readonly #invalidArguments = new Set<string>();
@@ -39,7 +38,7 @@ export class ToolTracker {
 
   /** Some call has begun and has no output. */
   get isBusy(): boolean {
-    return this.#open.size > 0;
+    return this.#pairing.underWay.length > 0;
   }
 
   /** Hooks an agent whose tools the run may start. */
@@ -52,27 +51,28 @@ export class ToolTracker {
   }
 
   /** Takes what the raw events of `agent`'s model say of a call. */
-  fromModel(agent: AnyAgent | undefined, name: ToolCallName, stage: ToolStage, delta?: string): void {
-    if (!this.#open.has(keyOf(name))) {
+  fromModel(agent: AnyAgent, name: ToolCallName, stage: ToolStage, delta?: string): void {
+    if (!this.#pairing.progressOf(name)) {
+      if (name.kind === "function" && this.#finished.get(agent)?.has(name.callId)) return;
       // The stream of a run that is adapted late begins with an earlier agent's events.
-      const speakers = agent?.tools.some((tool) => tool.name === name.name) ? [agent] : this.#agents.keys();
+      const speakers = agent.tools.some((tool) => tool.name === name.name) ? [agent] : this.#agents.keys();
       if ([...speakers].some((speaker) => isHandoff(name.name, speaker))) return;
     }
     this.#openCall(name).fromModel(stage, delta);
   }
 
   /** Takes over a call that was made before a pause. Its tool may have started before `run` returned. */
-  resume(item: RunItem, toolCall: object, isRunning: boolean, inside: PausedCall[]): void {
-    const call = this.#openCall(readCall(item.rawItem as AgentInputItem) as ToolCallName);
+  resume(item: RunItem, name: ToolCallName, toolCall: object, isRunning: boolean): void {
+    const call = this.#openCall(name);
     call.item = item;
     if (isRunning) call.advance("running");
-    call.expectInside(inside);
     call.listen(toolCall);
   }
 
-  /** Likewise for a sub-agent's calls. */
-  expect(calls: PausedCall[]): void {
-    for (const paused of calls) this.#openCall(readCall(paused.toolCall) as ToolCallName).expect(paused);
+  /** Notes a call's output item, so that a repeat of the call is not reported as a new one. */
+  noteFinished(item: RunItem, { kind, callId }: ToolCallName): void {
+    if (kind !== "function" || !("agent" in item)) return;
+    this.#finished.set(item.agent, (this.#finished.get(item.agent) ?? new Set<string>()).add(callId));
   }
 
   /** Takes an item of the run, and emits its events. */
@@ -85,31 +85,29 @@ export class ToolTracker {
     }
   }
 
-  /** Tells whether `agent` has made this call, and it has no output yet. */
+  /** Returns whether `agent` has made this call, and it has no output yet. */
   awaitsOutput(name: ToolCallName, agent: AnyAgent): boolean {
-    const item = this.#open.get(keyOf(name))?.item;
+    const item = this.#pairing.progressOf(name)?.item;
     return item?.type === "tool_call_item" && item.agent === agent;
   }
 
   /**
-   * Emits the outputs that only the hooks have told of.
-   * @returns the item of each function call that has an output, followed by that output's.
+   * Emits the outputs that only the hooks have reported.
+   * @returns those calls and their results, for the history.
    */
-  recoverOutputs(breakdown: Breakdown): RunItem[] {
-    const calls = new Map([...this.#open.values()].map((call) => [call.name.callId, call]));
-    return lostOutputs([...calls.values()], breakdown).flatMap(({ item, status }) => {
-      const call = calls.get((item.rawItem as { callId: string }).callId);
+  recoverOutputs(breakdown: Breakdown): AgentInputItem[] {
+    return lostOutputs(this.#pairing.underWay, breakdown).flatMap(({ item, status, history }) => {
       this.add(item, status);
-      return call?.name.kind === "function" && "output" in item && item.output !== undefined
-        ? [call?.item as RunItem, item]
-        : [];
+      return history;
     });
   }
 
   /** Lets go of the agents and the calls. Later reports go nowhere. */
   close(): void {
-    for (const call of this.#open.values()) call.close(false);
-    this.#open.clear();
+    for (const call of this.#pairing.underWay) {
+      call.close(false);
+      this.#pairing.setProgress(call.name, undefined);
+    }
     for (const unhook of this.#agents.values()) unhook();
   }
 
@@ -122,33 +120,34 @@ export class ToolTracker {
   }
 
   #openCall(name: ToolCallName): OpenCall {
-    const call = this.#open.get(keyOf(name)) ?? new OpenCall(nameOf(name), this.#host);
-    this.#open.set(keyOf(name), call);
+    const call = this.#pairing.progressOf(name) ?? new OpenCall(nameOf(name), this.#host);
+    this.#pairing.setProgress(name, call);
     return call;
   }
 
   #begin(item: RunItem, event: ToolCallEvent): void {
     const call = this.#openCall(event.item);
     call.item = item;
-    this.#host.emit(event);
+    this.#host.publish(event);
     if (event.item.kind !== "hosted") call.listen(event.item.rawItem);
   }
 
   #finish(item: RunItem, event: ToolOutputEvent): void {
-    const call = this.#open.get(keyOf(event.item));
-    this.#open.delete(keyOf(event.item));
+    const call = this.#pairing.progressOf(event.item);
+    this.#pairing.setProgress(event.item, undefined);
+    this.noteFinished(item, event.item);
     call?.close(true);
-    const neverStarted = call?.startedAt === undefined && !call?.end;
+    // A call that a sub-agent resumes is rebuilt where no adapter can see it, so its output is the first word of it.
+    if (!call && event.item.kind === "function" && event.status !== "not_run")
+      new OpenCall(nameOf(event.item), this.#host).advance("finished");
+    if (call && typeof event.output === "string") event.output = call.withoutSummaries(event.output);
+    const neverStarted = call && call.startedAt === undefined && !call.end;
     if (event.status === "failed" && neverStarted && this.#invalidArguments.has(event.item.callId)) {
       event.status = "not_run";
     }
     const durationMs = event.status === "not_run" ? undefined : call?.durationMs;
     if (durationMs !== undefined) event.durationMs = durationMs;
     this.reported.set(item, event.status);
-    this.#host.emit(event);
+    this.#host.publish(event);
   }
-}
-
-function keyOf({ kind, callId }: ToolCallName): string {
-  return `${kind}\n${callId}`;
 }

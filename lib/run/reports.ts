@@ -1,15 +1,17 @@
 import type { RunStreamEvent } from "@openai/agents";
-import type { AnyAgent } from "../events.js";
-import { sendSignal } from "./tool-signals.js";
+import { snapshot } from "../records/encode-value.js";
+import type { AnyAgent } from "../sdk/events.js";
+import { sendSignal } from "../sdk/tools/tool-signals.js";
 
 /**
- * Reports from inside a function tool, as the `data` of a `tool_progress` event.
+ * Reports from inside a function tool, as the `data` of a `tool_progress` event. The event holds a copy, so
+ * the tool may go on to change its object.
  * It does nothing if the run has no adapter, or once the tool has finished.
  *
  * @param details the third argument of the tool's `execute`.
  */
 export function reportProgress(details: { toolCall?: object } | undefined, data: unknown): void {
-  if (details?.toolCall) sendSignal(details.toolCall, { type: "data", data });
+  if (details?.toolCall) sendSignal(details.toolCall, { type: "data", data: snapshot(data) });
 }
 
 /**

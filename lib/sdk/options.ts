@@ -1,4 +1,4 @@
-import type { RunOutputOptions } from "../sdk/events.js";
+import type { RunOutputOptions } from "./events.js";
 
 /** The default of `stallTimeoutMs`, for a client and for a log. */
 export const DEFAULT_STALL_MS = 60_000;

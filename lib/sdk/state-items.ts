@@ -1,38 +1,36 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { AgentInputItem, RunItem } from "@openai/agents";
+import type { AgentInputItem, RunItem, RunToolApprovalItem } from "@openai/agents";
+import type { ResumedBoundary } from "../wire/records.js";
+import { nameOf, type ToolCall } from "../wire/tool-calls.js";
 import { codeOf } from "./error-codes.js";
 import type { StreamedRun } from "./events.js";
 import { isAssistantMessage, textOf } from "./models/messages.js";
-import {
-  finishedCallItems,
-  isApproved,
-  latestItems,
-  latestToolCalls,
-  pausedInside,
-} from "./private-members.js";
+import { decisionOn, finishedCallItems, latestItems, latestToolCalls } from "./private-members.js";
 import type { RunTranslator } from "./run-translator.js";
 import type { SpendMeter } from "./spend-meter.js";
-import { identify, readCall, readResult } from "./tools/tool-items.js";
+import { identify, isMcpMessage, readCall, readResult } from "./tools/tool-items.js";
 import type { ToolTracker } from "./tools/tool-tracker.js";
 
 /**
  * Fills the gaps in a run's stream from its state. No single source has everything: the stream lacks what came
  * before a resume and drops its queue on an abort, and a handoff's input filter erases items from `newItems`.
  */
-export class StoredItems {
-  /** What the run had stored when it was adapted: from before a pause, or because it was adapted late. */
+export class StateItems {
+  /** The items that the run had when it was adapted: from before a pause, or because it was adapted late. */
   readonly atStart: RunItem[];
   readonly #result: StreamedRun;
   /** The run goes on from a pause, so `atStart` has been reported by the adapter of an earlier run. */
   #isResumed: boolean;
   /** The stream's backlog has been read whole, so whatever of `atStart` it lacked came before a pause. */
   #hasReadBacklog = false;
+  readonly #interruptions: RunToolApprovalItem[];
   readonly #wasDead: boolean;
 
   constructor(result: StreamedRun) {
     this.#result = result;
-    this.atStart = storedItems(result);
-    this.#isResumed = result.interruptions.length > 0;
+    this.atStart = itemsInState(result);
+    this.#interruptions = result.interruptions;
+    this.#isResumed = this.#interruptions.length > 0;
     this.#wasDead = result.cancelled || result.error !== null;
     if (this.atStart.length === 0 || this.#wasDead) return;
     void nextTurn().then(() => {
@@ -40,29 +38,44 @@ export class StoredItems {
     });
   }
 
-  /** Hands the calls that were left open at a pause to the tracker. */
-  async resumeCalls(tools: ToolTracker): Promise<void> {
+  /** Announces that the run goes on from a pause, and hands the calls that were left open to the tracker. */
+  async resumeCalls({ tools, hold }: RunTranslator): Promise<void> {
+    if (!this.#isResumed) return;
     // A run that has already come to a pause of its own also has interruptions, but it is over.
     const isGoing = await Promise.race([this.#result.completed, true]).catch(() => false);
-    if (!isGoing && !this.#wasDead) this.#isResumed = false;
+    this.#isResumed = Boolean(isGoing) || this.#wasDead;
     if (!this.#isResumed) return;
-    const { interruptions, cancelled } = this.#result;
-    // The agent that asked may be a sub-agent, whose stream says nothing until the approved tool is done.
-    for (const { agent } of interruptions) tools.follow(agent);
+
+    const boundary: ResumedBoundary = { type: "resumed", finished: [], running: [], interruptions: [] };
+    const asked = new Map<string, boolean | undefined>();
+    for (const request of this.#interruptions) {
+      // The agent that asked may be a sub-agent, whose stream says nothing until the approved tool is done.
+      tools.follow(request.agent);
+      const call = readCall(request.rawItem as AgentInputItem) as ToolCall;
+      asked.set(call.callId, decisionOn(this.#result, request, call.callId));
+      boundary.interruptions.push({ ...call, approved: asked.get(call.callId) });
+    }
     const open = new Map<unknown, RunItem>();
     for (const item of this.atStart) {
       const raw = item.rawItem as AgentInputItem;
       if (item.type === "tool_call_item") open.set(readCall(raw)?.callId, item);
-      else open.delete(readResult(raw)?.call.callId);
+      const finished = readResult(raw)?.call;
+      if (!finished || !open.delete(finished.callId) || isMcpMessage(raw)) continue;
+      boundary.finished.push(finished.callId);
+      tools.noteFinished(item, finished);
     }
-    for (const toolCall of latestToolCalls(this.#result)) {
-      const { callId } = toolCall as { callId: string };
-      const item = open.get(callId);
-      if (!item) continue;
-      // A call that asked nothing itself is a sub-agent's, which goes on whatever was decided inside it.
-      const request = interruptions.find((asked) => (asked.rawItem as { callId?: string }).callId === callId);
-      const goesOn = !request || isApproved(this.#result, request, callId);
-      tools.resume(item, toolCall, goesOn && !cancelled, pausedInside(this.#result, callId));
+    const resumed = latestToolCalls(this.#result).flatMap((toolCall) => {
+      const item = open.get((toolCall as { callId: string }).callId);
+      return item
+        ? { item, toolCall, name: nameOf(readCall(item.rawItem as AgentInputItem) as ToolCall) }
+        : [];
+    });
+    // A call that asked nothing itself is a sub-agent's, which goes on whatever was decided inside it.
+    boundary.running = resumed.map(({ name }) => name).filter(({ callId }) => !asked.has(callId));
+    hold.add(boundary);
+    for (const { item, toolCall, name } of resumed) {
+      const goesOn = !asked.has(name.callId) || asked.get(name.callId) === true;
+      tools.resume(item, name, toolCall, goesOn && !this.#result.cancelled);
     }
   }
 
@@ -77,16 +90,19 @@ export class StoredItems {
   }
 
   /** After a failure: emits the messages and tool items that the run had but never streamed. */
-  recoverLost({ model, tools }: RunTranslator, meter: SpendMeter, error: Error): void {
+  recoverLost(translator: RunTranslator, meter: SpendMeter, error: Error): void {
+    const { model, tools } = translator;
     const { cancelled, rawResponses } = this.#result;
     const lostBacklog = !this.#isResumed && (this.#wasDead || (cancelled && !this.#hasReadBacklog));
     const earlier = lostBacklog ? [] : this.atStart.filter((item) => !tools.reported.has(item));
     const known = new Set([...earlier, ...tools.reported.keys()].map(identify));
-    const tellsText = lostBacklog && codeOf(error) !== "guardrail_tripped";
+    const emitsText = lostBacklog && codeOf(error) !== "guardrail_tripped";
     let messages = 0;
-    for (const item of new Set([...storedItems(this.#result), ...latestItems(this.#result)])) {
+    for (const item of new Set([...itemsInState(this.#result), ...latestItems(this.#result)])) {
       if (isAssistantMessage(item.rawItem)) {
-        if (tellsText && ++messages > model.messageCount) model.recoverMessage(textOf(item.rawItem));
+        if (!emitsText || ++messages <= model.messageCount) continue;
+        if ("agent" in item) translator.speaker = item.agent;
+        model.recoverMessage(textOf(item.rawItem));
       } else if (!known.has(identify(item))) {
         known.add(identify(item));
         tools.add(item);
@@ -99,7 +115,7 @@ export class StoredItems {
 }
 
 /** `newItems`, led by the finished calls that a filter erased from it. */
-function storedItems(result: StreamedRun): RunItem[] {
+function itemsInState(result: StreamedRun): RunItem[] {
   const kept = new Set(result.newItems.map(identify));
   return [...finishedCallItems(result).filter((item) => !kept.has(identify(item))), ...result.newItems];
 }

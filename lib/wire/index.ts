@@ -1,4 +1,4 @@
-// The types that both entry points export. Nothing in this folder may import Node or the SDK.
+// The types that the server and the client export. Nothing in this folder may import Node or the SDK.
 export type * from "./answer.js";
 export type * from "./records.js";
 export type {

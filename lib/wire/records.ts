@@ -19,6 +19,16 @@ export type RunErrorCode =
   | "consumer_too_slow"
   | "run_lost";
 
+/** What stopped an aborted run: a store's `cancel`, or the signal of a `close`. Any other abort has no reason. */
+export type AbortReason = "cancel" | "shutdown";
+
+/** What a provider said of a failed request. */
+export interface ProviderFailure {
+  status?: number;
+  code?: string | number;
+  requestId?: string;
+}
+
 /** A handoff has passed the run to `agent`. */
 export interface AgentUpdatedRecord {
   type: "agent_updated";
@@ -55,16 +65,32 @@ export interface ToolProgressRecord {
   event?: LiveRecord;
 }
 
+/** A call that awaits approval. */
+export interface Interruption extends ToolCall {
+  /** Only in a chat: names this one pause of the call, for a decision. */
+  approvalId?: string;
+}
+
+/** Only in a chat's turn: takes the place of a pause's `completed`, once the turn has gone on from it. */
+export interface PausedRecord {
+  type: "paused";
+  toolCalls: CompletedRecord["toolCalls"];
+  /** `approved` is absent for a call that is still undecided. */
+  interruptions: (Interruption & { approved?: boolean })[];
+}
+
 /** The last record of a run that neither failed nor was aborted. */
-export interface CompletedRecord {
+export interface CompletedRecord<TOutput = unknown> {
   type: "completed";
   finalOutput: string;
-  structuredOutput?: unknown;
+  /** `finalOutput` is a tool's output, so no `text_delta` had it. */
+  answeredByTool?: true;
+  structuredOutput?: TOutput;
   finishReason: FinishReason;
   lastAgent: { name: string };
   /** `arguments` and `output` appear at full detail only. */
   toolCalls: (Omit<ExtractedToolCall, "arguments"> & { arguments?: unknown })[];
-  interruptions: ToolCall[];
+  interruptions: Interruption[];
   /** At full detail only. */
   history?: unknown[];
   /** At full detail only. */
@@ -74,8 +100,14 @@ export interface CompletedRecord {
 /** The last record of a run that failed or was aborted. */
 export interface ErrorRecord {
   type: "error";
-  /** At full detail the message is the error's own, and `name` is added. */
-  error: { code: RunErrorCode; message: string; name?: string };
+  /** At full detail the message is the error's own, and `name` and `provider` are added. */
+  error: {
+    code: RunErrorCode;
+    message: string;
+    reason?: AbortReason;
+    name?: string;
+    provider?: ProviderFailure;
+  };
 }
 
 /** Any record before the last. */
@@ -90,4 +122,24 @@ export type LiveRecord =
   | ToolProgressRecord;
 
 /** One line of a run's NDJSON, or one of its server-sent events. */
-export type RunOutputRecord = LiveRecord | CompletedRecord | ErrorRecord;
+export type RunOutputRecord<TOutput = unknown> =
+  LiveRecord | PausedRecord | CompletedRecord<TOutput> | ErrorRecord;
+
+/** A model's response begins. */
+export interface StepStartBoundary {
+  type: "step_start";
+}
+
+/** The run goes on from a pause. It lists only calls that the client was sent before the pause. */
+export interface ResumedBoundary {
+  type: "resumed";
+  /** The ids of the calls that had finished. */
+  finished: string[];
+  /** The calls whose sub-agents go on. */
+  running: ToolCallName[];
+  /** The calls that awaited approval. `arguments` is absent where there is a `map`, which may have hidden them. */
+  interruptions: (ToolCallName & { arguments?: unknown; approved?: boolean })[];
+}
+
+/** A fact about a run's shape that only protocols are given. It has no number, and `map` does not see it. */
+export type Boundary = StepStartBoundary | MessageStartEvent | ResumedBoundary;

@@ -5,13 +5,14 @@ export type ToolKind =
 /**
  * How a tool finished. `"failed"`: it threw or timed out, or its provider says that it failed.
  * `"not_run"`: it was rejected, was blocked by a guardrail, or had invalid arguments.
+ * `"unknown"`: it ended in a turn that broke off, and the SDK does not say whether it returned or threw.
  */
-export type ToolStatus = "ok" | "failed" | "not_run";
+export type ToolStatus = "ok" | "failed" | "not_run" | "unknown";
 
 /** Where a call stands: the model is writing it, the tool is at work, or the tool is done. */
 export type ToolStage = "preparing" | "running" | "finished";
 
-/** What tells one call from another. */
+/** What distinguishes one call from another. */
 export interface ToolCallName {
   /** Not unique: providers reuse ids across runs, and across agents in one run. */
   callId: string;
@@ -31,7 +32,7 @@ export interface ToolCall extends ToolCallName {
 export interface ExtractedToolCall extends ToolCall {
   hasOutput: boolean;
   output?: unknown;
-  /** Only with an output. A history item does not always tell. */
+  /** Only with an output. A history item does not always show it. */
   status?: ToolStatus;
 }
 

@@ -1,10 +1,7 @@
-import { BATCH_LENGTH, type LineSource, type Lines } from "../protocol/lines.js";
 import { Queue } from "../run/queue.js";
+import { BATCH_LENGTH, type LineSource, type Lines } from "./lines.js";
 
-/** The queues with lines that their readers have not been told of. One `setImmediate` serves them all. */
-let untold: LineQueue[] = [];
-
-/** A live run's unread lines. Those of one turn of the event loop are read together, as one write. */
+/** A live run's unread lines. Those of one burst are read together, as one write. */
 export class LineQueue implements LineSource {
   ended = false;
   onReadable = (): void => {};
@@ -19,24 +16,24 @@ export class LineQueue implements LineSource {
   #latestCount = 0;
   #isScheduled = false;
 
-  /** @param limit the reader is told at once when this many lines are unread, so that a burst is not held against it. */
+  /** @param limit the reader is notified at once when this many lines are unread, so that a burst is not held against it. */
   constructor(limit: number) {
     this.#limit = limit;
   }
 
   /** Adds one line. */
   push(line: string): void {
+    // A large line is a batch of its own, so that followers can share it.
+    if (line.length >= BATCH_LENGTH && this.#latestCount > 0) this.#shelve();
     this.#latest += line;
     this.#latestCount++;
     this.unread++;
     if (this.#latest.length >= BATCH_LENGTH || this.unread >= this.#limit) {
       this.onReadable();
-      if (this.#latest.length < BATCH_LENGTH) return;
-      const { text, count } = this.#takeLatest();
-      this.#backlog.push({ bytes: Buffer.from(text), count });
+      if (this.#latest.length >= BATCH_LENGTH) this.#shelve();
     } else if (!this.#isScheduled) {
       this.#isScheduled = true;
-      if (untold.push(this) === 1) setImmediate(LineQueue.#tellReaders);
+      process.nextTick(this.#notify);
     }
   }
 
@@ -69,12 +66,13 @@ export class LineQueue implements LineSource {
     return lines;
   }
 
-  static #tellReaders(): void {
-    const queues = untold;
-    untold = [];
-    for (const queue of queues) {
-      queue.#isScheduled = false;
-      if (queue.unread > 0) queue.onReadable();
-    }
+  #shelve(): void {
+    const { text, count } = this.#takeLatest();
+    this.#backlog.push({ bytes: Buffer.from(text), count });
   }
+
+  readonly #notify = (): void => {
+    this.#isScheduled = false;
+    if (this.unread > 0) this.onReadable();
+  };
 }

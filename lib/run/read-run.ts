@@ -1,0 +1,160 @@
+import { randomUUID } from "node:crypto";
+import { cancelIfRefused } from "../sdk/claim.js";
+import { printStack, toError } from "../sdk/errors.js";
+import type {
+  AnyAgent,
+  LastEvent,
+  LiveEvent,
+  RunEvent,
+  RunOutputOptions,
+  StreamedRun,
+} from "../sdk/events.js";
+import { bufferLimit, checkCallbacks, checkDelays } from "../sdk/options.js";
+import type { Boundary } from "../wire/records.js";
+import { type Ending, type RunOutcome, toLastEvent } from "./outcome.js";
+import { Run } from "./run.js";
+import { callHandler } from "./runs-in-flight.js";
+import { isSelected, limitUnread } from "./selection.js";
+
+/** Names and describes one run in a log. */
+export interface RunLogEntry {
+  /** Set on each of the run's records in a log, and on its outcome. @defaultValue a UUID */
+  runId?: string;
+  /** Your own data, written on the `started` record. */
+  meta?: unknown;
+}
+
+/** The options of a run, whatever reads it. */
+export interface RunOptions<TAgent extends AnyAgent = AnyAgent> extends RunOutputOptions, RunLogEntry {
+  /** Cancels the run when it aborts. */
+  signal?: AbortSignal;
+  /** Called once, and awaited before the last event. If it throws, the last event is an error. */
+  onEnd?(outcome: RunOutcome<TAgent>): unknown;
+  /** Called for a failed run, and with the error of `onEnd`, `map`, `log` or a store. By default it prints the stack. */
+  onError?(error: Error): unknown;
+  /** Also writes the run to this log, with the log's own events and `map`. */
+  log?: { write(result: StreamedRun, entry?: RunLogEntry): Promise<unknown> };
+  /** How long the log and `onEnd` of a cancelled run wait for the tools still running. @defaultValue 10,000 */
+  toolGraceMs?: number;
+}
+
+/** Takes the events of a run that its options select. Each comes with the boundaries that precede it. */
+export interface Reader {
+  /** Returns how many events are unread. */
+  add(event: LiveEvent, boundaries?: Boundary[]): number;
+  end(event: LastEvent, boundaries?: Boundary[]): void | Promise<void>;
+}
+
+/** A run that has its reader. */
+export interface Reading {
+  readonly run: Run;
+  /** Fails the run if it is still going, and makes its last event an error. `onError` hears of each error once. */
+  fail(error: Error): void;
+  /** Starts the log. Resolves once the log, `onEnd` and the reader have had the ending, and never rejects. */
+  finish(overrides?: Pick<RunOptions, "runId" | "onEnd">): Promise<void>;
+  outcome(): Promise<RunOutcome>;
+}
+
+/** Returns the `runId` that was given, or a UUID. @throws TypeError if it is not a string, or is empty. */
+export function runIdOf({ runId = randomUUID() }: RunLogEntry): string {
+  if (typeof runId === "string" && runId) return runId;
+  throw new TypeError("runId must be a string that is not empty.");
+}
+
+/** Refuses a bad option of a run. */
+export function checkRunOptions(options: RunOptions): void {
+  const { onEnd, onError, log, toolGraceMs, signal, holdText } = options;
+  bufferLimit(options);
+  checkCallbacks({ onEnd, onError });
+  checkDelays({ toolGraceMs });
+  if (options.runId !== undefined) runIdOf(options);
+  if (log && typeof log.write !== "function") {
+    throw new TypeError("log must be what openRunLog returned, or a wrapper with its write method.");
+  }
+  if (signal && typeof signal.addEventListener !== "function")
+    throw new TypeError("signal must be an AbortSignal.");
+  if (holdText !== undefined && typeof holdText !== "boolean")
+    throw new TypeError("holdText must be true or false.");
+}
+
+/** Checks the options and gives a run its one reader. If it throws for an option, the run has been cancelled. */
+export function readRun(result: StreamedRun, { ...options }: RunOptions, reader: Reader): Reading {
+  cancelIfRefused(result, () => checkRunOptions(options));
+  const { log, meta, signal } = options;
+  /** The last event reports the first of these. */
+  const errors: Error[] = [];
+  let boundaries: Boundary[] | undefined;
+  let runId: string | undefined;
+
+  const add = limitUnread(bufferLimit(options), (error) => run.fail(error), reader.add);
+  const run: Run = new Run(result, select, options.holdText);
+  run.toolGraceMs = options.toolGraceMs;
+  run.needsOutcome = Boolean(options.onEnd || log);
+  const abort = () => run.abort("cancelled", "its signal aborted", { cause: signal?.reason });
+  if (signal?.aborted) abort();
+  signal?.addEventListener("abort", abort);
+
+  function select(event: RunEvent): void {
+    if (isSelected(event, options)) {
+      const before = boundaries;
+      boundaries = undefined;
+      add(event, before);
+    } else if (event.type === "resumed") {
+      // The client has seen only the calls that asked for approval, unless these options sent it others.
+      const sawCalls = options.emitToolCalls || options.emitToolProgress;
+      const finished = sawCalls || options.emitToolOutputs ? event.finished : [];
+      boundaries = [{ ...event, finished, running: sawCalls ? event.running : [] }];
+    } else if ((event as RunEvent).type === "step_start" || (event as RunEvent).type === "message_start") {
+      boundaries = [...(boundaries ?? []).filter(({ type }) => type !== event.type), event];
+    }
+  }
+
+  function fail(error: Error): void {
+    if (errors.includes(error)) return;
+    errors.push(error);
+    run.fail(error);
+    Promise.resolve(error)
+      .then(options.onError ?? printStack)
+      .catch(printStack);
+  }
+
+  const withErrors = (ending: Ending): Ending =>
+    errors[0] ? { status: "failed", error: errors[0] } : ending;
+
+  async function finish({ onEnd, ...entry }: RunOptions): Promise<void> {
+    runId = log ? runIdOf(entry) : entry.runId;
+    const logged =
+      log &&
+      callHandler(() => log.write(result, { runId, meta })).then(undefined, (thrown) => {
+        const error = toError(thrown);
+        run.fail(error);
+        return error;
+      });
+    const ending = await run.ended;
+    signal?.removeEventListener("abort", abort);
+    if (ending.status === "failed") {
+      // The run's own error leads, even if another came while its tools were awaited: it may withdraw the text.
+      fail(ending.error);
+      errors.unshift(ending.error);
+    }
+    const logError = logged && (await logged);
+    if (logError) fail(logError);
+    try {
+      if (onEnd) await callHandler(() => onEnd(run.outcome(withErrors(ending), runId)));
+    } catch (thrown) {
+      fail(toError(thrown));
+    }
+    await reader.end(toLastEvent(withErrors(ending)), boundaries);
+  }
+
+  return {
+    run,
+    fail,
+    finish(overrides) {
+      const handled = finish({ ...options, ...overrides });
+      run.handled = handled;
+      return handled;
+    },
+    outcome: async () => run.outcome(withErrors(await run.ended), runId),
+  };
+}

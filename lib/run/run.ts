@@ -1,0 +1,137 @@
+import { abortError, annotate, toError } from "../sdk/errors.js";
+import type { LiveEvent, RunEvent, StreamedRun } from "../sdk/events.js";
+import { type RunSummary, SdkRun } from "../sdk/sdk-run.js";
+import type { AbortReason } from "../wire/records.js";
+import { type Ending, type RunOutcome, type Stop, toOutcome } from "./outcome.js";
+
+/** Takes a run's events as they happen. `time` is given only for an event from before the listener came. */
+export type Listener = (event: RunEvent, time?: number) => void;
+
+const DEFAULT_GRACE_MS = 10_000;
+
+const watched = new WeakMap<object, Run>();
+
+/**
+ * One run, read as fast as it comes up to its one ending. It has at most one reader, which starts the watch.
+ * A log may join it at any time.
+ */
+export class Run {
+  /** Resolves after every live event. It never rejects. */
+  readonly ended: Promise<Ending>;
+  /** When the watch began, by `Date.now()`. */
+  readonly startedAt = Date.now();
+  /** Resolves once the run's log, `onEnd` and store are done, where it has those. */
+  handled: Promise<unknown> = Promise.resolve();
+  /** How long the ending of a stopped run waits for its tools. */
+  toolGraceMs: number | undefined;
+  /** Someone will read the outcome, so that wait is on by default. */
+  needsOutcome = false;
+  readonly result: StreamedRun;
+  readonly sdk: SdkRun;
+  readonly #listeners: Listener[] = [];
+  /** The events that a log records, each with the length of the text before it. */
+  readonly #past: { event: LiveEvent; time: number; textLength: number }[] = [];
+  #ending: Ending | undefined;
+  #summary: RunSummary | undefined;
+
+  /** Returns the run for a log: the one that is being watched, or else a new one. */
+  static join(result: StreamedRun): Run {
+    return watched.get(result) ?? new Run(result, undefined, false);
+  }
+
+  /** @throws TypeError if `result` is not a streamed result, or is being read already. */
+  constructor(result: StreamedRun, reader?: (event: RunEvent) => void, holdText?: boolean) {
+    this.sdk = new SdkRun(result, holdText, (event, audience) => {
+      if (audience !== "reader") this.#notify(event);
+      if (audience !== "log") reader?.(event);
+    });
+    this.result = result;
+    watched.set(result, this);
+    this.ended = this.#watch();
+  }
+
+  /** What the run had said, done and used. Read it only once `ended` has resolved. */
+  get summary(): RunSummary {
+    this.#summary ??= this.sdk.summarize(
+      this.#ending?.status === "completed" ? this.#ending.event : undefined,
+    );
+    return this.#summary;
+  }
+
+  /** Adds a log's listener, which never waits for a guardrail. Text that it has missed comes joined. */
+  listen(listener: Listener): void {
+    const { text } = this.sdk;
+    let position = 0;
+    for (const { event, time, textLength } of this.#past) {
+      if (textLength > position)
+        listener({ type: "text_delta", delta: text.slice(position, textLength) }, time);
+      position = textLength;
+      listener(event, time);
+    }
+    if (text.length > position) listener({ type: "text_delta", delta: text.slice(position) });
+    this.#listeners.push(listener);
+  }
+
+  /** Stops the run now, as a failure. Returns false, and does nothing, if its ending is already decided. */
+  fail(error: Error): boolean {
+    return this.#stop({ status: "failed", error });
+  }
+
+  /** Likewise, on an `AbortError` that says "The run was cancelled because …". */
+  abort(
+    status: "disconnected" | "cancelled",
+    because: string,
+    { reason, ...options }: ErrorOptions & { reason?: AbortReason } = {},
+  ): boolean {
+    if (this.#ending) return false;
+    const error = abortError(`The run was cancelled because ${because}.`, options);
+    return this.#stop({ status, error: annotate(error, { reason }) });
+  }
+
+  /** Restates an ending of this run as an outcome. */
+  outcome(ending: Ending, runId?: string): RunOutcome {
+    return toOutcome(ending, this.summary, runId);
+  }
+
+  #notify(event: RunEvent): void {
+    if (isAudited(event)) this.#past.push({ event, time: Date.now(), textLength: this.sdk.textLength });
+    for (const listener of this.#listeners) listener(event);
+  }
+
+  #stop(stop: Stop): boolean {
+    if (this.#ending) return false;
+    this.#ending = stop;
+    this.sdk.cancel();
+    return true;
+  }
+
+  async #watch(): Promise<Ending> {
+    let ending: Ending;
+    try {
+      const event = await this.sdk.read();
+      ending = this.#ending ??= { status: "completed", event };
+    } catch (thrown) {
+      this.fail(toError(thrown));
+      ending = this.#ending as Stop;
+    }
+    if (ending.status !== "completed") {
+      const graceMs = this.toolGraceMs ?? (this.needsOutcome ? DEFAULT_GRACE_MS : 0);
+      // What the run died of matters more than why the rest of it could not be read.
+      const tripped = await this.sdk.recover(ending.error, graceMs).catch(() => {});
+      if (tripped) ending = { status: "failed", error: tripped };
+    }
+    this.sdk.close();
+    return ending;
+  }
+}
+
+/** Picks the events that every log records: handoffs and tools, also a sub-agent's tools. */
+export function isAudited(event: RunEvent, isInside = false): event is LiveEvent {
+  if (event.type === "text_delta") return false;
+  if (event.type === "tool_progress") return event.event !== undefined && isAudited(event.event, true);
+  return (
+    event.type === "tool_call" ||
+    event.type === "tool_output" ||
+    (event.type === "agent_updated" && !isInside)
+  );
+}
