@@ -5,6 +5,7 @@ import { applyPatchTool, hostedMcpTool, shellTool, toolNamespace } from "@openai
 import { expect } from "chai";
 import { createNdjsonTransform, toRunOutputReadable } from "run-output-stream";
 import { reduceRun } from "run-output-stream/client";
+import { frontEnds, summarize } from "./support/front-ends.js";
 import { EVERYTHING, ofType, parseLines, textOf } from "./support/observe.js";
 import { chunk, response, startProvider } from "./support/provider.js";
 import { makeTool, start } from "./support/script.js";
@@ -35,6 +36,11 @@ describe("recorded provider streams", () => {
       expect(textOf(records)).to.equal(expected.text);
       expect(textOf(records, "reasoning_delta")).to.equal(expected.reasoning);
       expect(ofType(records, "message_start")).to.have.length(expected.messages);
+      for (const [client, open] of Object.entries(frontEnds)) {
+        const again = await startProvider(expected.answers);
+        const page = await open(() => start([], { model: again[api], tools: expected.tools }), EVERYTHING);
+        expect(await page.ask(), client).to.deep.equal(summarize(records.reduce(reduceRun, undefined)));
+      }
       if (expected.failed) return expect(last.error.code).to.equal("run_failed");
 
       expect(last, last.error?.message).to.include({ type: "completed", ...expected.ending });

@@ -1,0 +1,58 @@
+import type { FinishReason } from "../wire/answer.js";
+import type { AbortReason } from "../wire/records.js";
+import type { ToolStatus } from "../wire/tool-calls.js";
+
+/** An event that one agent gives. A sub-agent's has its `subagentRunId`. */
+export type AgentEvent = { subagentRunId?: string | undefined } & (
+  | { type: "TEXT_MESSAGE_START"; messageId: string; role: "assistant" }
+  | { type: "REASONING_MESSAGE_START"; messageId: string; role: "reasoning" }
+  | { type: "TEXT_MESSAGE_CONTENT" | "REASONING_MESSAGE_CONTENT"; messageId: string; delta: string }
+  | {
+      type: "TEXT_MESSAGE_END" | "REASONING_START" | "REASONING_MESSAGE_END" | "REASONING_END";
+      messageId: string;
+    }
+  | { type: "STEP_STARTED" | "STEP_FINISHED"; stepName: string }
+  | {
+      type: "TOOL_CALL_START";
+      toolCallId: string;
+      toolCallName: string;
+      parentMessageId?: string | undefined;
+    }
+  | { type: "TOOL_CALL_ARGS"; toolCallId: string; delta: string }
+  | { type: "TOOL_CALL_END"; toolCallId: string }
+  | {
+      type: "TOOL_CALL_RESULT";
+      messageId: string;
+      toolCallId: string;
+      content: string;
+      role: "tool";
+      metadata: { status: ToolStatus };
+    }
+  | { type: "CUSTOM"; name: "citation" | "tool_progress"; value: unknown }
+);
+
+/** The events that we send. */
+export type AgUiEvent =
+  | AgentEvent
+  | { type: "RUN_STARTED"; threadId: string; runId: string }
+  | {
+      type: "RUN_FINISHED";
+      threadId: string;
+      runId: string;
+      outcome:
+        | { type: "success" }
+        | { type: "cancelled" }
+        | { type: "interrupt"; interrupts: { id: string; reason: "tool_call"; toolCallId: string }[] };
+      result?: { finishReason: FinishReason; structuredOutput?: unknown };
+      metadata?: { code: string; reason: AbortReason };
+    }
+  | { type: "RUN_ERROR"; message: string; code: string; metadata?: { reason: AbortReason } }
+  | {
+      type: "SUBAGENT_STARTED";
+      subagentRunId: string;
+      name: string;
+      parentToolCallId: string;
+      parentSubagentRunId?: string | undefined;
+    }
+  | { type: "SUBAGENT_FINISHED"; subagentRunId: string; outcome: { type: "success" } | { type: "suspended" } }
+  | { type: "SUBAGENT_ERROR"; subagentRunId: string; message: string; code: ToolStatus };

@@ -1,0 +1,4 @@
+export type { ChatRequest } from "../protocol/requests.js";
+export { type AgUiOptions, agUi } from "./ag-ui.js";
+export type { AgUiEvent } from "./events.js";
+export { type AgUiRequest, readAgUiRequest } from "./read-request.js";
