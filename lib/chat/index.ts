@@ -1,0 +1,3 @@
+export type { ChatMessage, ChatRequest, ChatTurn, Decision } from "../protocol/requests.js";
+export { type ChatRunOptions, type Chats, type ChatsOptions, createChats } from "./chats.js";
+export type { ChatStorage } from "./saved-chat.js";

@@ -1,0 +1,344 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { handoff, RunContext, Runner } from "@openai/agents";
+import { expect } from "chai";
+import { build } from "esbuild";
+import { createRunStore, openRunLog } from "run-output-stream";
+import { createChats } from "run-output-stream/chat";
+import { decide, openChats, said, text } from "../support/chats.js";
+import { collect, rejection, sink, textOf, typesOf, until } from "../support/observe.js";
+import { node } from "../support/process.js";
+import { root, tempPath } from "../support/resources.js";
+import {
+  ask,
+  call,
+  deferred,
+  fail,
+  gate,
+  makeAgent,
+  makeTool,
+  nextTurn,
+  subAgent,
+  tripwire,
+} from "../support/script.js";
+import { behavesLikeChats } from "./suite.js";
+
+const boom = new Error("boom");
+const sizeOf = (storage) => [...storage].flat().join("").length;
+
+describe("chats", () => {
+  behavesLikeChats(() => ({}));
+
+  it("resume with the context of the request that decides, and store no context, a sub-agent's neither", async () => {
+    const pay = makeTool("pay", (_args, { context }) => context.token, { needsApproval: true });
+    const clerk = subAgent("clerk", [[call("pay", "r1")], ["Paid."]], { tools: [pay] });
+    const { play, storage, input } = openChats([[ask("clerk", "c1")], [call("pay", "c2")], ["ok"]], {
+      tools: [clerk, pay],
+    });
+    const paused = await play(text("one"), { context: { token: "FIRST" } });
+    expect([...storage.values()].join()).not.to.include("FIRST");
+    const circular = { token: "SECOND" };
+    const again = await play(decide(paused, true), {
+      context: Object.assign(circular, { circular, toJSON: () => ({}) }),
+    });
+    await play(decide(again, true), { context: new RunContext({ token: "THIRD" }) });
+    expect([input().at(-1), pay.runs]).to.deep.equal(["result THIRD", 2]);
+  });
+
+  it("pass on the run's options, meta for the log, and the approvalId to onEnd", async () => {
+    const [out, ended] = [sink(), deferred()];
+    const { play } = openChats(
+      [[call("f", "c1")], [call("pay", "c2")]],
+      { tools: [makeTool("f"), makeTool("pay", undefined, { needsApproval: true })] },
+      { log: openRunLog(out), onEnd: ({ event }) => event && ended.resolve(event) },
+    );
+    expect((await play(text("one"), { maxTurns: 1, meta: 7 })).at(-1).error.code).to.equal("max_turns");
+    const [{ approvalId }] = (await play(text("two"))).at(-1).interruptions;
+    expect([out.records()[0].meta, (await ended.promise).interruptions[0].approvalId]).to.deep.equal([
+      7,
+      approvalId,
+    ]);
+  });
+
+  it("hold text for the guardrails of their runner", async () => {
+    const { play } = openChats([["SECRET"]], {}, { runner: new Runner({ outputGuardrails: tripwire }) });
+    expect(typesOf(await play(text("one")))).to.deep.equal(["error"]);
+  });
+
+  it("keep a message whose guardrail never decided from the model", async () => {
+    let calls = 0;
+    const execute = async () => (calls++ === 0 ? fail(boom)() : { tripwireTriggered: false });
+    const { play, input, shown } = openChats([["Two."]], {
+      inputGuardrails: [{ name: "flaky", execute, runInParallel: false }],
+    });
+    await play(text("one"));
+    await play(text("two"));
+    expect([input(), (await shown())[0]]).to.deep.equal([["user two"], ["one", "failed"]]);
+  });
+
+  it("keep a hosted call of a turn that broke off, and a call that a handoff's filter hid", async () => {
+    const hosted = {
+      type: "hosted_tool_call",
+      id: "m1",
+      name: "mcp_call",
+      status: "completed",
+      output: "sent",
+      providerData: { name: "mail" },
+    };
+    const inputFilter = (data) => ({ ...data, preHandoffItems: [], newItems: [] });
+    const handoffs = [handoff(makeAgent([["B."]], { name: "B" }), { inputFilter })];
+    const scripts = [
+      [hosted, call("pay", "c0")],
+      [fail(boom)],
+      [call("pay", "c1")],
+      [call("transfer_to_B", "h1")],
+      ["ok"],
+    ];
+    const { play, input } = openChats(scripts, { tools: [makeTool("pay")], handoffs });
+    for (const content of ["one", "two", "three"]) await play(text(content));
+    expect(input()).to.deep.equal([
+      "user one",
+      "call mail",
+      'result {"status":"ok","output":"sent"}',
+      "call pay",
+      "result ok",
+      "user two",
+      "call pay",
+      "result ok",
+      "assistant B.",
+      "user three",
+    ]);
+  });
+
+  it("know what a dead owner's run did and said, from the storage alone", async () => {
+    const [held, silent] = [gate(), gate()];
+    const tools = [
+      makeTool("pay", () => "paid"),
+      makeTool("slow", held.tool),
+      makeTool("asks", undefined, { needsApproval: true }),
+    ];
+    const first = openChats(
+      [
+        [call("pay", "c1")],
+        [call("asks", "c2"), call("asks", "c3")],
+        ["Seen", call("slow", "c4")],
+        ["More", silent.model],
+      ],
+      { tools },
+    );
+    const { decisions } = decide(await first.play(text("one")), true);
+    await first.chats.send("c", { decisions: decisions.with(1, { ...decisions[1], approved: false }) });
+    const takeOver = async () => {
+      const next = openChats([["Two."]], { tools }, { storage: new Map(first.storage) });
+      const [[, status]] = await next.shown();
+      await next.play(text("two"));
+      return `${status}|${next.input().join("|")}`;
+    };
+    await held.reached.then(nextTurn);
+    expect(await takeOver()).to.match(
+      /^failed\|user one\|call pay\|result paid\|.*\|assistant Seen\|call slow\|result .*may have had its effect.*\|user two$/,
+    );
+    held.open();
+    await until(() => [...first.storage.values()].join().includes("More"));
+    expect(await takeOver()).to.match(/result released\|assistant More\|user two$/);
+    await first.chats.cancel("c");
+  });
+
+  it("answer a repeat from the storage once the store has forgotten the run, or else with 409", async () => {
+    const { chats, play } = openChats([["One."], ["Two."]], {}, { store: createRunStore({ keepMs: 0 }) });
+    await play(text("one"));
+    const second = await play(text("two"));
+    await until(async () => !(await chats.follow("c")));
+    expect([await play(text("two")), (await rejection(play(text("one")))).status]).to.deep.equal([
+      second,
+      409,
+    ]);
+  });
+
+  it("follow a retry that is still going, and cancel a run that has its id but has not saved its turn", async () => {
+    const [held, saving] = [gate(), deferred()];
+    const storage = new Map();
+    const { chats, play, agent } = openChats(
+      [["One."], [held.model, "Again."], [gate().model]],
+      {},
+      { storage },
+    );
+    await play(text("one"));
+    const retries = [
+      await chats.send("c", { ...text("one"), replace: true }),
+      await chats.send("c", { ...text("one"), replace: true }),
+    ];
+    held.open();
+    expect([
+      ...(await Promise.all(retries.map(collect))).map((records) => textOf(records)),
+      agent.model.requests.length,
+    ]).to.deep.equal(["Again.", "Again.", 2]);
+
+    const entered = deferred();
+    storage.set = (...args) =>
+      entered.resolve() ?? saving.promise.then(() => Map.prototype.set.apply(storage, args));
+    const sending = play(text("two"));
+    await entered.promise;
+    const cancelled = chats.cancel("c");
+    await nextTurn().then(saving.resolve);
+    expect([await cancelled, (await sending).at(-1).error.reason]).to.deep.equal([true, "cancel"]);
+  });
+
+  for (const [how, refuse] of Object.entries({ throws: fail(boom), "gives false": () => false })) {
+    it(`never pass an answer for saved when the storage ${how}, at whichever write`, async () => {
+      for (let failing = 1; failing <= 5; failing++) {
+        const [values, pay] = [new Map(), makeTool("pay", nextTurn)];
+        let writes = 0;
+        const storage = {
+          get: (key) => values.get(key),
+          set: (key, value) => (++writes === failing ? refuse() : values.set(key, value)),
+          delete: (key) => values.delete(key),
+        };
+        const { play, shown, agent } = openChats(
+          [[call("pay", "c1")], [nextTurn, "One."], ["Two."]],
+          { tools: [pay] },
+          { storage },
+        );
+        const records = await play(text("one")).catch(() => undefined);
+        if (!records) expect([agent.model.requests.length, values.size]).to.deep.equal([0, 0]);
+        else expect([records.at(-1).type, (await shown())[0][1]]).to.deep.equal(["error", "failed"]);
+        await play(text("two"));
+        if (pay.runs > 0 && records) expect(said(agent.model.requests.at(-1).input)).to.include("call pay");
+      }
+    });
+  }
+
+  it("name a storage that alters, loses or keeps what it should not", async () => {
+    const { chats, storage, play } = openChats([["One."], ["Two."]]);
+    await play(text("one"));
+    const [turnKey, headKey] = [...storage.keys()];
+    const head = storage.get(headKey);
+    for (const [value, cause] of [
+      ["{", "not JSON"],
+      ['{"format":2}', "format 2"],
+    ]) {
+      storage.set(headKey, value);
+      expect((await rejection(chats.turns("c"))).message).to.include(cause);
+    }
+    storage.set(headKey, head).delete(turnKey);
+    expect(textOf(await play(text("two")))).to.equal("Two.");
+    storage.delete = () => false;
+    expect((await rejection(chats.delete("c"))).message).to.include("could not be deleted");
+  });
+
+  it("keep any two ids apart, and leave nothing of a deleted chat", async () => {
+    const ids = ["a", "a:1", "a-1", "\ud800", "\ud801", "__proto__", "x".repeat(10_000)];
+    const { chats, storage } = openChats(ids.map((_, index) => [`${index}`]));
+    for (const id of ids) await collect(await chats.send(id, text("same")));
+    for (const [index, id] of ids.entries())
+      expect(textOf(await collect(await chats.follow(id)))).to.equal(`${index}`);
+    for (const id of ids) await chats.delete(id);
+    expect(storage.size).to.equal(0);
+  });
+
+  it("take as much for a turn after 200 turns as after 20", async () => {
+    const { play, storage } = openChats(
+      Array.from({ length: 200 }, (_, n) => [[call("f", `c${n}`)], ["An answer."]]).flat(),
+      { tools: [makeTool("f")] },
+    );
+    const sizes = [];
+    for (let turn = 1; turn <= 200; turn++) {
+      await play(text("A question.", `m${turn}`));
+      if (turn === 20 || turn === 200) sizes.push(sizeOf(storage) / turn);
+    }
+    expect(sizes[1]).to.be.at.most(sizes[0] * 1.02);
+  }).timeout(120_000);
+
+  it("open the stored sample of format 1, and go on from its pause", async () => {
+    const storage = new Map(
+      Object.entries(JSON.parse(readFileSync(new URL("format-1.json", import.meta.url), "utf8"))),
+    );
+    const tools = [makeTool("look_up_order"), makeTool("refund", () => "refunded", { needsApproval: true })];
+    const { chats, play, input, shown } = openChats([["Refunded."]], { tools }, { storage });
+    expect(await shown()).to.deep.equal([
+      ["Where is it?", "completed", "look_up_order ok", "Shipped."],
+      ["Tell me more.", "failed", "It left"],
+      ["Refund it.", "approval_required", "refund awaiting_approval"],
+    ]);
+    const [{ approvalId }] = (await chats.turns("c")).at(-1).view.parts;
+    expect(textOf(await play({ decisions: [{ approvalId, approved: true }] }))).to.equal("Refunded.");
+    expect(input()).to.deep.equal([
+      "user Where is it?",
+      "call look_up_order",
+      "result ok",
+      "assistant Shipped.",
+      "user Tell me more.",
+      "assistant It left",
+      "user Refund it.",
+      "call refund",
+      "result refunded",
+    ]);
+  });
+
+  it("refuse a bad request with its status and its field", async () => {
+    const { play, agent } = openChats([]);
+    const decision = { approvalId: "a", approved: true };
+    const bad = [
+      [undefined, 400, "The request"],
+      [{}, 400, "either"],
+      [{ message: { content: "a" } }, 400, "message.id"],
+      [{ ...text("a"), replace: "yes" }, 400, "replace"],
+      [text(" ", "m"), 400, "blank"],
+      [text(7, "m"), 400, "message.content"],
+      [text([{ type: "output_text", text: "a" }], "m"), 400, "message.content[0].type"],
+      [text([{ type: "input_image" }], "m"), 400, "message.content[0].image"],
+      [text("a", "m".repeat(513)), 413, "message.id"],
+      [text("a".repeat(100_001), "m"), 413, "100000"],
+      [text([{ type: "input_image", image: "a".repeat(21 * 2 ** 20) }], "m"), 413, "files"],
+      [{ decisions: [] }, 400, "decisions"],
+      [{ decisions: Array(101).fill(decision) }, 413, "decisions"],
+      [{ decisions: [decision, decision] }, 400, "twice"],
+      [{ decisions: [{ ...decision, approved: "true" }] }, 400, "decisions[0].approved"],
+      [{ decisions: [{ ...decision, reason: 1 }] }, 400, "decisions[0].reason"],
+      [{ decisions: [{ ...decision, reason: "a".repeat(2001) }] }, 413, "decisions[0].reason"],
+    ];
+    for (const [request, status, field] of bad)
+      expect(await rejection(play(request)))
+        .to.include({ status })
+        .and.have.property("message")
+        .that.includes(field);
+    expect(agent.model.requests).to.deep.equal([]);
+  });
+
+  it("name the cause of a bad option", async () => {
+    const good = { agent: makeAgent([]), storage: new Map() };
+    for (const bad of [
+      { agent: {} },
+      { storage: undefined },
+      { store: {} },
+      { runId: "a" },
+      { detail: "all" },
+    ]) {
+      expect(() => createChats({ ...good, ...bad })).to.throw(TypeError, Object.keys(bad)[0]);
+    }
+    expect((await rejection(createChats(good).turns(""))).message).to.include("chatId");
+    expect(
+      (await rejection(createChats(good).send("c", text("a"), { conversationId: "x" }))).message,
+    ).to.include("conversationId");
+    expect(
+      (await rejection(createChats({ ...good, agent: { inputGuardrails: [] } }).send("c", text("a"))))
+        .message,
+    ).to.include("two copies");
+  });
+
+  for (const kind of ["mjs", "cjs"]) {
+    it(`hand off, pause and resume with the SDK's build for .${kind}, also in a minified bundle`, async () => {
+      const [entry, outfile] = [join(root, `spec/support/chat-program.${kind}`), tempPath("bundle.cjs")];
+      await build({
+        entryPoints: [entry],
+        outfile,
+        bundle: true,
+        minify: true,
+        platform: "node",
+        logLevel: "error",
+      });
+      for (const program of [entry, outfile])
+        expect(await node([program])).to.include({ code: 0, stdout: "paid\ncompleted\n" });
+    }).timeout(60_000);
+  }
+});

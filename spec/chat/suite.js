@@ -1,0 +1,221 @@
+import { expect } from "chai";
+import { decide, openChats, text } from "../support/chats.js";
+import { collect, drain, ofType, rejection, textOf, typesOf, until } from "../support/observe.js";
+import { call, fail, gate, makeTool, nextTurn, tripwire } from "../support/script.js";
+
+const asks = (name = "pay", execute = () => "paid") => makeTool(name, execute, { needsApproval: true });
+
+/** What chats must do on any storage and store. `optionsOf()` gives those. */
+export function behavesLikeChats(optionsOf) {
+  const open = async (scripts, config, options) =>
+    openChats(scripts, config, { ...(await optionsOf()), ...options });
+
+  it("gives each turn the history of those before, and has them all for the page", async () => {
+    const { play, input, shown } = await open([["Wait.", call("f", "c1")], ["One."], ["Two."]], {
+      tools: [makeTool("f")],
+    });
+    expect(textOf(await play(text("one")))).to.equal("Wait.One.");
+    await play(text("two"));
+    expect(input()).to.deep.equal([
+      "user one",
+      "assistant Wait.",
+      "call f",
+      "result ok",
+      "assistant One.",
+      "user two",
+    ]);
+    expect(await shown()).to.deep.equal([
+      ["one", "completed", "Wait.", "f ok", "One."],
+      ["two", "completed", "Two."],
+    ]);
+  });
+
+  it("follows the run that the same message or the same decisions started, and runs nothing twice", async () => {
+    const pay = asks();
+    const { play, agent } = await open([[call("pay", "c1")], ["Paid."], ["Two."]], { tools: [pay] });
+    const tenTimes = async (request) => {
+      const [first, ...others] = await Promise.all(Array.from({ length: 10 }, () => play(request)));
+      expect(others).to.deep.equal(Array(9).fill(first));
+      return first;
+    };
+    const decision = decide(await tenTimes(text("one")), true);
+    const resumed = await tenTimes(decision);
+    expect(typesOf(resumed)).to.deep.equal(["tool_output", "text_delta", "completed"]);
+    await play(text("two"));
+    expect([await play(decision), pay.runs, agent.model.requests.length]).to.deep.equal([resumed, 1, 3]);
+  });
+
+  it("refuses another message while a run is going, and a decision that nothing awaits, with 409", async () => {
+    const held = gate();
+    const { chats, play } = await open([[held.model, call("pay", "c1")], ["No."]], { tools: [asks()] });
+    const statusOf = async (request) => (await rejection(play(request))).status;
+    const forged = { decisions: [{ approvalId: "c1", approved: true }] };
+    expect(await statusOf(forged)).to.equal(409);
+    const first = await chats.send("c", text("one"));
+    expect([await statusOf(text("two")), await statusOf(forged)]).to.deep.equal([409, 409]);
+    held.open();
+    const paused = await collect(first);
+    expect([
+      await statusOf(forged),
+      (await rejection(chats.send("other", decide(paused, true)))).status,
+    ]).to.deep.equal([409, 409]);
+    await play(decide(paused, false));
+    expect(await statusOf(decide(paused, true))).to.equal(409);
+  });
+
+  it("follows the latest turn across its approvals as one sequence, from any place", async () => {
+    const held = gate();
+    const { chats, play, shown } = await open(
+      [
+        ["A", call("pay", "c1")],
+        ["B", call("pay", "c2")],
+        ["C", held.model, "D"],
+      ],
+      { tools: [asks()] },
+    );
+    expect(await chats.follow("c")).to.equal(undefined);
+    const second = await play(decide(await play(text("one")), true));
+    await chats.send("c", decide(second, false));
+    const live = collect(await chats.follow("c"));
+    await until(async () => (await shown())[0].includes("C"));
+    held.open();
+    const all = await live;
+    expect([textOf(all), typesOf(all).filter((type) => /completed|paused/.test(type))]).to.deep.equal([
+      "ABCD",
+      ["paused", "paused", "completed"],
+    ]);
+    for (let after = 0; after <= all.length; after++)
+      expect(await collect(await chats.follow("c", { after }))).to.deep.equal(all.slice(after));
+    expect(await shown()).to.deep.equal([["one", "completed", "A", "pay ok", "B", "pay not_run", "CD"]]);
+  });
+
+  it("asks again, under a new approvalId, for a call that was left undecided", async () => {
+    const pay = asks();
+    const { play, input } = await open([[call("pay", "c1"), call("pay", "c2")], ["ok"]], { tools: [pay] });
+    const { decisions } = decide(await play(text("one")), true);
+    const again = await play({ decisions: decisions.slice(0, 1) });
+    expect([(await rejection(play({ decisions: decisions.slice(1) }))).status, pay.runs]).to.deep.equal([
+      409, 1,
+    ]);
+    await play({ decisions: [decisions[0], { ...decide(again, false).decisions[0], reason: "Too much." }] });
+    expect(input().slice(-2)).to.deep.equal(["result paid", "result Too much."]);
+  });
+
+  it("does not run the calls that a new message leaves waiting, and shows that", async () => {
+    const pay = asks();
+    const { play, input, shown } = await open([["Pay?", call("pay", "c1")], ["Two."]], { tools: [pay] });
+    const paused = await play(text("one"));
+    await play(text("two"));
+    expect(input().join("|")).to.match(
+      /^user one\|assistant Pay\?\|call pay\|result This call was not run.*\|user two$/,
+    );
+    expect([
+      (await shown())[0],
+      (await rejection(play(decide(paused, true)))).status,
+      pay.runs,
+    ]).to.deep.equal([["one", "completed", "Pay?", "pay not_run"], 409, 0]);
+  });
+
+  it("takes the next message as soon as a Stop resolves, and the model knows what ran, what may have, and what was seen", async () => {
+    const held = gate();
+    const tools = [makeTool("pay", () => "paid"), makeTool("slow", held.tool)];
+    const { chats, play, input, shown } = await open(
+      [["A", call("pay", "c1")], ["B", call("slow", "c2")], ["Two."]],
+      { tools },
+      { emitToolCalls: false, emitToolOutputs: false },
+    );
+    expect(await chats.cancel("c")).to.equal(false);
+    await chats.send("c", text("one"));
+    await held.reached;
+    expect(await chats.cancel("c")).to.equal(true);
+    await play(text("two"));
+    expect(input().join("|")).to.match(
+      /^user one\|assistant A\|call pay\|result paid\|assistant B\|call slow\|result .*may have had its effect.*\|user two$/,
+    );
+    expect([(await shown())[0], await chats.cancel("c")]).to.deep.equal([
+      ["one", "stopped", "A", "B"].toSpliced(2, 2, "AB"),
+      false,
+    ]);
+  });
+
+  it("goes on from the last finished call on a retry, and drops the later turns on an edit", async () => {
+    const pay = makeTool("pay", () => "paid");
+    const { play, input, shown } = await open(
+      [
+        ["Wait.", call("pay", "c1")],
+        ["Half", fail(new Error("boom"))],
+        ["Whole."],
+        ["Again."],
+        ["Two."],
+        ["Edited."],
+      ],
+      { tools: [pay] },
+    );
+    await play(text("one"));
+    for (const answer of ["Whole.", "Again."]) {
+      await play({ ...text("one"), replace: true });
+      expect([input(), await shown(), pay.runs]).to.deep.equal([
+        ["user one", "assistant Wait.", "call pay", "result paid"],
+        [["one", "completed", "pay ok", answer]],
+        1,
+      ]);
+    }
+    await play(text("two"));
+    await play({ ...text("other", "one"), replace: true });
+    expect([input(), await shown()]).to.deep.equal([["user other"], [["other", "completed", "Edited."]]]);
+  });
+
+  it("keeps what a guardrail blocks out of the history and the turns, and the tools that had finished in them", async () => {
+    const blocks = (word) => [
+      {
+        name: "no",
+        execute: async ({ input, agentOutput }) => ({
+          tripwireTriggered: JSON.stringify(agentOutput ?? input.at(-1)).includes(word),
+        }),
+        runInParallel: false,
+      },
+    ];
+    const config = {
+      tools: [makeTool("pay", () => "paid")],
+      inputGuardrails: blocks("BAD"),
+      outputGuardrails: blocks("SECRET"),
+    };
+    const { chats, play, input, shown } = await open([[call("pay", "c1")], ["SECRET"], ["Fine."]], config, {
+      holdText: false,
+    });
+    for (const content of ["one", "BAD"])
+      expect((await play(text(content, `id${content.length}${content[0]}`))).at(-1).error.code).to.equal(
+        "guardrail_tripped",
+      );
+    expect(await shown()).to.deep.equal([["one", "failed", "pay ok"]]);
+    await play(text("two"));
+    expect(input()).to.deep.equal(["user one", "call pay", "result paid", "user two"]);
+    expect(JSON.stringify(await chats.turns("c"))).not.to.match(/BAD|SECRET/);
+  });
+
+  it("keeps a tool's output that was blocked as the answer out of both", async () => {
+    const config = {
+      tools: [makeTool("pay", () => "SECRET")],
+      toolUseBehavior: "stop_on_first_tool",
+      outputGuardrails: tripwire,
+    };
+    const { chats, play, input } = await open([[call("pay", "c1")], ["x"]], config);
+    await play(text("one"));
+    await play(text("two"));
+    expect(JSON.stringify([input(), await chats.turns("c")]))
+      .to.include("call pay")
+      .and.not.include("SECRET");
+  });
+
+  it("stops and forgets a chat, which can then begin anew", async () => {
+    const held = gate();
+    const { chats, play, input } = await open([["One."], [held.model], ["New."]]);
+    await play(text("one"));
+    const going = drain(await chats.send("c", text("two")));
+    await held.reached.then(nextTurn);
+    await Promise.all([chats.delete("c"), chats.delete("c"), chats.delete("unknown")]);
+    expect(ofType((await going).events, "error")[0].error.reason).to.equal("cancel");
+    expect([await chats.turns("c"), await chats.follow("c")]).to.deep.equal([[], undefined]);
+    expect([textOf(await play(text("one"))), input()]).to.deep.equal(["New.", ["user one"]]);
+  });
+}
