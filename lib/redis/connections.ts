@@ -109,7 +109,7 @@ export function connect(user: RedisClient, leaseMs: number): Connections {
     listen(channel, listener) {
       let shared = channels.get(channel);
       if (!shared) {
-        const listeners = new Set<ChannelListener>();
+        const listeners = new Set([listener]);
         const notify = (message: string): void => {
           for (const each of listeners) each(message);
         };

@@ -1,5 +1,3 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
 import { createClient } from "redis";
@@ -18,9 +16,9 @@ import {
   typesOf,
   until,
 } from "../support/observe.js";
-import { node } from "../support/process.js";
+import { node, startServer } from "../support/process.js";
 import { connectRedis, startRedis } from "../support/redis.js";
-import { defer, root } from "../support/resources.js";
+import { defer } from "../support/resources.js";
 import { deferred, gate, heldInTool, nextTurn, numbered, start, stream } from "../support/script.js";
 
 describe("the Redis store", () => {
@@ -38,20 +36,7 @@ describe("the Redis store", () => {
     return stores;
   }
 
-  async function startInstance(leaseMs) {
-    const child = spawn(process.execPath, ["spec/support/store-server.js", server.path, leaseMs], {
-      cwd: root,
-    });
-    defer(() => child.kill("SIGKILL"));
-    const url = `http://127.0.0.1:${Number(await once(child.stdout, "data"))}`;
-    let printed = "";
-    for (const output of [child.stdout, child.stderr]) {
-      output.on("data", (text) => {
-        printed += text;
-      });
-    }
-    return { child, url, printed: () => printed };
-  }
+  const startInstance = (leaseMs) => startServer(["spec/support/store-server.js", server.path, leaseMs]);
 
   const STORY = numbered(50).join("");
   const commandCount = async () =>
@@ -154,8 +139,12 @@ describe("the Redis store", () => {
       await end();
       expect((await failed.promise).message).to.include("leaseMs");
       await expectStopped(setup, result);
-      for (const follower of followers)
-        expect((await collect(follower)).map(({ error }) => error.code)).to.deep.equal(["run_lost"]);
+      const endings = await Promise.all(followers.map((follower) => drain(follower)));
+      // Where Redis is out of reach, only the owner knows what became of the run.
+      const elsewhere = name === "is flushed" ? "run_lost" : "cut";
+      expect(
+        endings.map(({ events, error }) => (error ? "cut" : events.map(({ error }) => error.code).join())),
+      ).to.deep.equal(["run_lost", elsewhere]);
     });
   }
 

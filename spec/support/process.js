@@ -1,5 +1,6 @@
-import { execFile } from "node:child_process";
-import { root } from "./resources.js";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { defer, root } from "./resources.js";
 
 /** Runs a program to its end, and resolves with its exit code and output. */
 export function execute(program, args, { env, cwd = root } = {}) {
@@ -14,3 +15,17 @@ export function execute(program, args, { env, cwd = root } = {}) {
 }
 
 export const node = (args, options) => execute(process.execPath, args, options);
+
+/** Starts a Node program that prints its port first, for the current test. `printed()` is all that it prints after. */
+export async function startServer(args, options) {
+  const child = spawn(process.execPath, args, { cwd: root, ...options });
+  defer(() => child.kill("SIGKILL"));
+  const url = `http://127.0.0.1:${Number(await once(child.stdout, "data"))}`;
+  let printed = "";
+  for (const output of [child.stdout, child.stderr]) {
+    output.on("data", (text) => {
+      printed += text;
+    });
+  }
+  return { child, url, printed: () => printed };
+}
