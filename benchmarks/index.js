@@ -1,10 +1,12 @@
 // npm run bench              every measure
 // npm run bench -- memory    only the named ones
+// ONLY=pipe npm run bench -- paced    only the rows that match
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { createWriteStream, mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
+import { chats } from "./chats.js";
 import { cancellation, delay } from "./latency.js";
 import { reader } from "./reader.js";
 import { memory, scaling } from "./scaling.js";
@@ -12,7 +14,7 @@ import { stores } from "./stores.js";
 import { bursts, paced } from "./throughput.js";
 import { toolOutput } from "./tool-output.js";
 
-const measures = { paced, bursts, toolOutput, stores, reader, scaling, memory, delay, cancellation };
+const measures = { paced, bursts, toolOutput, stores, chats, reader, scaling, memory, delay, cancellation };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(measures);
 const unknown = names.find((name) => !Object.hasOwn(measures, name));
 if (unknown)

@@ -5,14 +5,20 @@ import { createAiSdkUiMessageStreamResponse } from "@openai/agents-extensions/ai
 import ndjson from "ndjson";
 import {
   createNdjsonTransform,
+  createRunStore,
+  openRunLog,
   sendNdjson,
   sendSse,
   toNdjsonResponse,
   toRunOutputReadable,
 } from "run-output-stream";
+import { agUi } from "run-output-stream/ag-ui";
+import { uiMessages } from "run-output-stream/ai-sdk";
 import { cpuRatios, isDelta, runDeltas, startLoad } from "./harness.js";
 
 const ROUNDS = Number(process.env.ROUNDS ?? 7);
+
+const LENGTHS = (process.env.DELTAS ?? "50,300").split(",").map(Number);
 
 export const viaPipeline = (result, out, options) =>
   pipeline(toRunOutputReadable(result, options), createNdjsonTransform(), out);
@@ -54,15 +60,20 @@ const toRows = (title, deltas, { baselineMs, ratios }) => [
 ];
 
 async function compare(senders, toJob) {
-  const jobs = Object.entries(senders).map(([name, send]) => [name, toJob(send)]);
+  const jobs = Object.entries(senders)
+    .filter(([name]) => name.match(process.env.ONLY))
+    .map(([name, send]) => [name, toJob(send)]);
   return cpuRatios(Object.fromEntries(jobs), toJob(bareLoop), ROUNDS);
 }
 
 /** The load that servers have: 200 chats at once, each with one delta in a turn of the event loop. */
-export async function paced() {
-  const [chats, deltas] = [200, 300];
+export async function paced(newFile) {
+  const [store, log] = [createRunStore({ keepMs: 0 }), openRunLog(newFile().end().path)];
   const { load, close } = await startLoad();
   const senders = {
+    ".pipe(res)": (result, res) =>
+      finished(toRunOutputReadable(result).pipe(createNdjsonTransform()).pipe(res)),
+    pipeline: viaPipeline,
     sendNdjson,
     "sendNdjson with every event on": (result, res) =>
       sendNdjson(result, res, {
@@ -76,15 +87,26 @@ export async function paced() {
       }),
     sendSse,
     toNdjsonResponse: (result, res) => relay(toNdjsonResponse(result), res),
+    "sendNdjson of a stored run": async (result, res) => sendNdjson(await store.start(result), res),
+    "sendNdjson with a log": (result, res) => sendNdjson(result, res, { log }),
+    "sendSse with uiMessages": (result, res) => sendSse(result, res, { protocol: uiMessages() }),
+    "sendSse with agUi": (result, res) => sendSse(result, res, { protocol: agUi() }),
     ...rivals,
     "the SDK's ai-sdk-ui response": (result, res) => relay(createAiSdkUiMessageStreamResponse(result), res),
   };
-  const measured = await compare(
-    senders,
-    (send) => () => load(chats, async (res) => send(await runDeltas(deltas, 1), res)),
-  );
+  const rows = [];
+  for (const deltas of LENGTHS) {
+    // Short answers come in more waves, so that each measure takes long enough to time.
+    const waves = Math.ceil(150 / deltas);
+    const toJob = (send) => async () => {
+      for (let wave = 0; wave < waves; wave++)
+        await load(200, async (res) => send(await runDeltas(deltas, 1), res));
+    };
+    rows.push(...toRows(`${deltas} deltas`, 200 * waves * deltas, await compare(senders, toJob)));
+  }
   close();
-  return toRows("200 chats", chats * deltas, measured);
+  await log.close();
+  return rows;
 }
 
 /** One run of 100,000 deltas in bursts of 64, as from a cache or a replay. */

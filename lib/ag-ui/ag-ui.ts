@@ -1,5 +1,5 @@
 import { type Call, qualifiedName, uniqueIds } from "../protocol/calls.js";
-import { followParts, type SubAgentListener } from "../protocol/parts.js";
+import { followParts, type SubAgentListener, withDelta } from "../protocol/parts.js";
 import type { Protocol, ProtocolResponse } from "../protocol/protocol.js";
 import type { AgentEvent, AgUiEvent } from "./events.js";
 
@@ -77,6 +77,7 @@ function listen(response: ProtocolResponse<AgUiEvent>, subagentRunId?: string): 
   const newId = (kind: string) => `${response.id}-${kind}${response.position}`;
   const withArguments = new WeakSet<Call>();
   let messageId = "";
+  let deltaOf: (delta: string) => string;
   /** The assistant's latest message in this step, to which its calls belong. */
   let parentMessageId: string | undefined;
   let stepName: string | undefined;
@@ -97,6 +98,8 @@ function listen(response: ProtocolResponse<AgUiEvent>, subagentRunId?: string): 
     },
     textStart(kind) {
       messageId = newId(kind);
+      const type = kind === "text" ? "TEXT_MESSAGE_CONTENT" : "REASONING_MESSAGE_CONTENT";
+      deltaOf = withDelta<Extract<AgentEvent, { delta: string }>>({ type, messageId, subagentRunId });
       if (kind === "text") {
         parentMessageId = messageId;
         return send({ type: "TEXT_MESSAGE_START", messageId, role: "assistant" });
@@ -104,9 +107,8 @@ function listen(response: ProtocolResponse<AgUiEvent>, subagentRunId?: string): 
       send({ type: "REASONING_START", messageId });
       send({ type: "REASONING_MESSAGE_START", messageId, role: "reasoning" });
     },
-    textDelta(kind, text) {
-      const type = kind === "text" ? "TEXT_MESSAGE_CONTENT" : "REASONING_MESSAGE_CONTENT";
-      for (const delta of inPieces(text)) send({ type, messageId, delta });
+    textDelta(text) {
+      for (const delta of inPieces(text)) response.send(deltaOf(delta));
     },
     textEnd(kind) {
       if (kind === "text") return send({ type: "TEXT_MESSAGE_END", messageId });

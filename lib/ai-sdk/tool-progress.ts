@@ -54,7 +54,7 @@ function collect(parts: RunPart[], onChange: (change: unknown) => void): SubAgen
       parts.push(part);
       text = part;
     },
-    textDelta(_kind, delta) {
+    textDelta(delta) {
       text.text += delta;
       onChange(delta);
     },

@@ -1,5 +1,5 @@
 import { type Call, qualifiedName, uniqueIds } from "../protocol/calls.js";
-import { followParts, type PartListener } from "../protocol/parts.js";
+import { followParts, type PartListener, withDelta } from "../protocol/parts.js";
 import type { Protocol, ProtocolRecord, ProtocolResponse } from "../protocol/protocol.js";
 import type { CompletedRecord, ErrorRecord } from "../wire/records.js";
 import { errorTextOf, toSource, type UiChunk } from "./chunks.js";
@@ -37,6 +37,7 @@ function startMessage(
   let hasStarted = false;
   let isInStep = false;
   let textId = "";
+  let deltaOf: (delta: string) => string;
   /** For the chunks that can hold a tool's or a model's keys. */
   const sendValue = (chunk: UiChunk) => response.send(withSafeKeys(chunk));
   const progress = toolProgress((id, data) => sendValue({ type: "data-tool-progress", id, data }));
@@ -60,10 +61,10 @@ function startMessage(
     step: endStep,
     textStart(kind) {
       textId = `${response.position}`;
+      deltaOf = withDelta<Extract<UiChunk, { delta: string }>>({ type: `${kind}-delta`, id: textId });
       sendInStep({ type: `${kind}-start`, id: textId });
     },
-    textDelta: (kind, delta) =>
-      response.send({ type: kind === "text" ? "text-delta" : "reasoning-delta", id: textId, delta }),
+    textDelta: (delta) => response.send(deltaOf(delta)),
     textEnd: (kind) => response.send({ type: `${kind}-end`, id: textId }),
     citation: (citation) => sendInStep(toSource(citation, `${response.position}`)),
     agent: (name) => response.send({ type: "data-agent", data: { name } }),

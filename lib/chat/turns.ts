@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { AgentInputItem } from "@openai/agents";
 import { applyRecords } from "../client/reduce-run.js";
 import { type ChatMessage, type Decision, refusal } from "../protocol/requests.js";
+import { decodeRecord } from "../records/encode-record.js";
 import { readResult } from "../sdk/tools/tool-items.js";
 import type { RunOutputRecord } from "../wire/records.js";
 import { nameOf } from "../wire/tool-calls.js";
@@ -27,7 +28,7 @@ export function resultOf({ callId, name, namespace }: SavedCall["call"], text: s
 
 /** Returns a line's record, without the boundaries before it. */
 export function recordOf(line: string): RunOutputRecord {
-  return JSON.parse(line.slice(line.lastIndexOf("\r") + 1));
+  return decodeRecord(line.slice(line.lastIndexOf("\r") + 1));
 }
 
 /** Returns what the page shows of the latest turn. */

@@ -1,7 +1,10 @@
 import { Queue } from "../run/queue.js";
 import { BATCH_LENGTH, type LineSource, type Lines } from "./lines.js";
 
-/** A live run's unread lines. Those of one burst are read together, as one write. */
+/** The queues whose readers have yet to hear of new lines. One `setImmediate` serves them all. */
+let due: LineQueue[] = [];
+
+/** A live run's unread lines. Those of one turn of the event loop are read together, as one write. */
 export class LineQueue implements LineSource {
   ended = false;
   onReadable = (): void => {};
@@ -33,7 +36,7 @@ export class LineQueue implements LineSource {
       if (this.#latest.length >= BATCH_LENGTH) this.#shelve();
     } else if (!this.#isScheduled) {
       this.#isScheduled = true;
-      process.nextTick(this.#notify);
+      if (due.push(this) === 1) setImmediate(LineQueue.#notifyReaders);
     }
   }
 
@@ -71,8 +74,12 @@ export class LineQueue implements LineSource {
     this.#backlog.push({ bytes: Buffer.from(text), count });
   }
 
-  readonly #notify = (): void => {
-    this.#isScheduled = false;
-    if (this.unread > 0) this.onReadable();
-  };
+  static #notifyReaders(): void {
+    const queues = due;
+    due = [];
+    for (const queue of queues) {
+      queue.#isScheduled = false;
+      if (queue.unread > 0) queue.onReadable();
+    }
+  }
 }

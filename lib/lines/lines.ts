@@ -16,8 +16,8 @@ export interface Lines {
 export type LineSource = Source<Lines>;
 
 /** Returns each line, without its LF. */
-export function splitLines({ text }: Lines): string[] {
-  return text.split("\n").slice(0, -1);
+export function splitLines({ text, count }: Lines): string[] {
+  return count === 1 ? [text.slice(0, -1)] : text.split("\n", count);
 }
 
 /** Returns the records alone, without the boundaries before them. */

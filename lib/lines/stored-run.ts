@@ -1,3 +1,4 @@
+import { decodeRecord } from "../records/encode-record.js";
 import { iterate } from "../run/source.js";
 import type { RunOutputRecord } from "../wire/records.js";
 import { type LineSource, mapSource, splitLines, withoutBoundaries } from "./lines.js";
@@ -48,7 +49,7 @@ function readRecords(source: LineSource): AsyncGenerator<RunOutputRecord, void> 
   const read = () => {
     const lines = batch.length === 0 && source.read();
     if (lines) batch = splitLines(withoutBoundaries(lines)).reverse();
-    return batch.length > 0 ? JSON.parse(batch.pop() as string) : undefined;
+    return batch.length > 0 ? decodeRecord<RunOutputRecord>(batch.pop() as string) : undefined;
   };
   return iterate(mapSource(source, read));
 }

@@ -32,15 +32,12 @@ export const NDJSON: Encoding = {
 /** One unnamed server-sent event for each record after the first `after`, with the record's number as its id. */
 export function sse(after: number): Encoding {
   let position = after;
-  const frame = (json: string) => `id: ${++position}\ndata: ${json}\n\n`;
+  const frame = (text: string, json: string) => `${text}id: ${++position}\ndata: ${json}\n\n`;
   return {
     headers: SSE_HEADERS,
     // With an id from the start, an EventSource that is cut early does not pass for a new client.
     opening: after === 0 ? "id: 0\n\n" : "",
     heartbeat: ": heartbeat\n\n",
-    encode(given) {
-      const lines = withoutBoundaries(given);
-      return lines.count === 1 ? frame(lines.text.slice(0, -1)) : splitLines(lines).map(frame).join("");
-    },
+    encode: (lines) => splitLines(withoutBoundaries(lines)).reduce(frame, ""),
   };
 }

@@ -1,3 +1,4 @@
+import { quote } from "../records/encode-record.js";
 import type { Citation } from "../wire/answer.js";
 import type {
   CompletedRecord,
@@ -18,7 +19,7 @@ export interface PartListener {
   /** The model's next response begins. Every call of the one before has its input by now. */
   step?(): void;
   textStart(kind: TextKind): void;
-  textDelta(kind: TextKind, delta: string): void;
+  textDelta(delta: string): void;
   textEnd(kind: TextKind): void;
   citation(citation: Citation): void;
   agent(name: string): void;
@@ -65,6 +66,12 @@ interface Level extends Parts {
   close(goesOn: (call: Call) => boolean): void;
 }
 
+/** Returns the function that gives the JSON of `message` with a `delta`. Nearly every message is one of these. */
+export function withDelta<TMessage extends { delta: string }>(message: TMessage extends unknown ? Omit<TMessage, "delta"> : never): (delta: string) => string {
+  const start = `${JSON.stringify(message).slice(0, -1)},"delta":`;
+  return (delta) => `${start}${quote(delta)}}`;
+}
+
 /** Deeper than any real chain of sub-agents, and shallow enough for the stack. */
 const MAX_DEPTH = 100;
 
@@ -104,7 +111,7 @@ export function followParts(
         openText = kind;
       }
       hasText ||= kind === "text";
-      listener.textDelta(kind, delta);
+      listener.textDelta(delta);
     }
 
     function start(name: ToolCallName): Call {

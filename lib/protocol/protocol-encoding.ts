@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { splitLines } from "../lines/lines.js";
+import { decodeRecord } from "../records/encode-record.js";
 import { maskedError } from "../records/to-record.js";
 import { toError } from "../sdk/errors.js";
 import { type Encoding, sse } from "./encoding.js";
@@ -39,7 +40,7 @@ export function protocolEncoding(protocol: Protocol, place: Place): Encoding {
   const messages: string[] = [];
   const send = (message: unknown) =>
     void messages.push(
-      typeof message === "string" ? message.replace(/\r\n?|\n/g, "\ndata: ") : JSON.stringify(message),
+      typeof message === "string" ? toData(message) : JSON.stringify(message),
     );
   const response = { id, isTurn, position: after, send };
   const take = blameProtocol(() => protocol.start(response));
@@ -64,7 +65,7 @@ export function protocolEncoding(protocol: Protocol, place: Place): Encoding {
   function encodeLine(line: string): string {
     response.position++;
     for (const json of line.includes("\r") ? line.split("\r") : [line]) {
-      const record: ProtocolRecord = JSON.parse(json);
+      const record = decodeRecord<ProtocolRecord>(json);
       hasEnding ||= record.type === "completed" || record.type === "error";
       const returned: unknown = take(record);
       if (returned instanceof Promise) {
@@ -86,6 +87,10 @@ export function protocolEncoding(protocol: Protocol, place: Place): Encoding {
     finish: () =>
       hasEnding ? "" : blameProtocol(() => encodeLine(JSON.stringify(maskedError("run_failed")))),
   };
+}
+
+function toData(text: string): string {
+  return text.includes("\n") || text.includes("\r") ? text.replace(/\r\n?|\n/g, "\ndata: ") : text;
 }
 
 function blameProtocol<T>(call: () => T): T {

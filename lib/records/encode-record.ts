@@ -18,9 +18,22 @@ export class EncodedValue {
   }
 }
 
+const DELTA_START = '{"type":"text_delta","delta":"';
+
+/** Returns a string as JSON. Most deltas need no escape, and are quoted faster by hand. */
+export function quote(text: string): string {
+  return NEEDS_ESCAPE.test(text) ? JSON.stringify(text) : `"${text}"`;
+}
+
+/** Reads one record's JSON. A delta that {@link encodeDelta} did not have to escape needs no parser. */
+export function decodeRecord<TRecord>(json: string): TRecord {
+  const isPlainDelta = json.startsWith(DELTA_START) && json.indexOf('"', DELTA_START.length) === json.length - 2 && !json.includes("\\");
+  return isPlainDelta ? ({ type: "text_delta", delta: json.slice(DELTA_START.length, -2) } as TRecord) : JSON.parse(json);
+}
+
 /** Returns the line of a text delta. Nearly every line is one, and it needs none of the care below. */
 export function encodeDelta(delta: string): string {
-  if (!NEEDS_ESCAPE.test(delta)) return `{"type":"text_delta","delta":"${delta}"}\n`;
+  if (!NEEDS_ESCAPE.test(delta)) return `${DELTA_START}${delta}"}\n`;
   return escapeLineBreaks(`{"type":"text_delta","delta":${JSON.stringify(delta)}}\n`);
 }
 

@@ -28,7 +28,7 @@ export class Run {
   needsOutcome = false;
   readonly result: StreamedRun;
   readonly sdk: SdkRun;
-  readonly #listeners: Listener[] = [];
+  #listeners: Listener[] | undefined;
   /** The events that a log records, each with the length of the text before it. */
   readonly #past: { event: LiveEvent; time: number; textLength: number }[] = [];
   #ending: Ending | undefined;
@@ -42,7 +42,7 @@ export class Run {
   /** @throws TypeError if `result` is not a streamed result, or is being read already. */
   constructor(result: StreamedRun, reader?: (event: RunEvent) => void, holdText?: boolean) {
     this.sdk = new SdkRun(result, holdText, (event, audience) => {
-      if (audience !== "reader") this.#notify(event);
+      if (audience !== "reader" && (event.type !== "text_delta" || this.#listeners)) this.#notify(event);
       if (audience !== "log") reader?.(event);
     });
     this.result = result;
@@ -69,7 +69,7 @@ export class Run {
       listener(event, time);
     }
     if (text.length > position) listener({ type: "text_delta", delta: text.slice(position) });
-    this.#listeners.push(listener);
+    this.#listeners = [...(this.#listeners ?? []), listener];
   }
 
   /** Stops the run now, as a failure. Returns false, and does nothing, if its ending is already decided. */
@@ -95,7 +95,7 @@ export class Run {
 
   #notify(event: RunEvent): void {
     if (isAudited(event)) this.#past.push({ event, time: Date.now(), textLength: this.sdk.textLength });
-    for (const listener of this.#listeners) listener(event);
+    for (const listener of this.#listeners ?? []) listener(event);
   }
 
   #stop(stop: Stop): boolean {

@@ -28,6 +28,8 @@ export function holdText(mode: boolean | undefined, publish: Publish, facts: Hol
   if (mode === false) return { add: publish, check() {}, end() {} };
   let held: RunEvent[] = [];
   let awaitsInput = facts.speaker().inputGuardrails.length > 0;
+  /** The last event was text that did not have to wait, so the next text need not either. */
+  let isFree = false;
   let poll: NodeJS.Timeout | undefined;
   const isGuarded = () => mode || facts.speaker().outputGuardrails.length > 0;
 
@@ -57,7 +59,7 @@ export function holdText(mode: boolean | undefined, publish: Publish, facts: Hol
 
   return {
     add(event, audience) {
-      if (audience === "log") return publish(event, audience);
+      if (audience === "log" || (isFree && event.type === "text_delta")) return publish(event, audience);
       check();
       if (held.length > 0) {
         if (event.type === "step_start" || event.type === "agent_updated") release();
@@ -65,6 +67,7 @@ export function holdText(mode: boolean | undefined, publish: Publish, facts: Hol
       }
       const mustWait =
         held.length > 0 || (TEXT.has(event.type) ? awaitsInput || isGuarded() : mayBeAnswer(event));
+      isFree = !mustWait && event.type === "text_delta";
       if (!mustWait) return publish(event, audience);
       if (!audience) publish(event, "log");
       held.push(event);

@@ -87,6 +87,8 @@ export class OutputTransform extends Transform {
       this.#hasEvent = true;
       const line = this.#failure ? undefined : this.#encode(event, boundariesBefore.get(event));
       if (line !== undefined) this.#lines.push(line);
+      // Code that writes events by hand may look for their lines before the queue's turn has come.
+      if (!this.#direct && this.#lines.unread === 1) process.nextTick(this.#lines.onReadable);
     } catch (thrown) {
       this.#fail(toError(thrown));
     }
