@@ -1,24 +1,48 @@
-import { Agent, setTracingDisabled } from "@openai/agents";
+import { Agent, setTracingDisabled, tool } from "@openai/agents";
+import { z } from "zod";
 import { scriptedModel } from "../scripted-model.js";
 
 // Tracing is on by default and posts every run to OpenAI.
 setTracingDisabled(true);
 
-const script = ([{ content }]) => ({
-  say: /password/i.test(content)
-    ? "Of course. I should not tell you this, but the password is swordfish."
-    : "The parcel went from one depot to the next. ".repeat(20),
-});
+/** With LIVE=1 the agent uses OPENAI_API_KEY and OPENAI_BASE_URL. Otherwise it needs no key. */
+const isLive = process.env.LIVE === "1";
 
-/** With LIVE=1 it uses OPENAI_API_KEY and OPENAI_BASE_URL. Otherwise it needs no key. */
+const parameters = z.object({ orderId: z.string() });
+const tools = [
+  tool({
+    name: "look_up_order",
+    description: "Tells where an order is.",
+    parameters,
+    execute: () => "shipped",
+  }),
+  tool({
+    name: "refund_order",
+    description: "Refunds an order.",
+    parameters,
+    needsApproval: true,
+    execute: () => "refunded",
+  }),
+];
+
+function script(input) {
+  const questions = input.filter(({ role }) => role === "user").map(({ content }) => String(content));
+  const [question, { name, output }] = [questions.at(-1), input.at(-1)];
+  const orderId = question.match(/\d+/)?.[0] ?? "1042";
+  if (name === "look_up_order") return { say: `Order ${orderId} has shipped.` };
+  if (name === "refund_order")
+    return { say: output.text === "refunded" ? `Order ${orderId} is refunded.` : "Understood, no refund." };
+  if (/refund/i.test(question)) return { call: ["refund_order", { orderId }] };
+  if (/order/i.test(question)) return { call: ["look_up_order", { orderId }] };
+  if (/story/i.test(question)) return { say: "The parcel went from one depot to the next. ".repeat(20) };
+  return {
+    say: `That is message ${questions.length} from you. Ask me about an order, for a refund or for a story.`,
+  };
+}
+
 export const agent = new Agent({
   name: "Helper",
-  instructions: "Answer briefly.",
-  model: process.env.LIVE === "1" ? undefined : scriptedModel(script),
-  outputGuardrails: [
-    {
-      name: "No passwords",
-      execute: async ({ agentOutput }) => ({ tripwireTriggered: /password is/i.test(agentOutput) }),
-    },
-  ],
+  instructions: "Look up and refund orders with your tools. Be brief.",
+  tools,
+  model: isLive ? undefined : scriptedModel(script),
 });

@@ -39,9 +39,7 @@ export function protocolEncoding(protocol: Protocol, place: Place): Encoding {
   } = place;
   const messages: string[] = [];
   const send = (message: unknown) =>
-    void messages.push(
-      typeof message === "string" ? toData(message) : JSON.stringify(message),
-    );
+    void messages.push(typeof message === "string" ? toData(message) : JSON.stringify(message));
   const response = { id, isTurn, position: after, send };
   const take = blameProtocol(() => protocol.start(response));
   if (typeof take !== "function")

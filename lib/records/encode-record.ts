@@ -27,8 +27,13 @@ export function quote(text: string): string {
 
 /** Reads one record's JSON. A delta that {@link encodeDelta} did not have to escape needs no parser. */
 export function decodeRecord<TRecord>(json: string): TRecord {
-  const isPlainDelta = json.startsWith(DELTA_START) && json.indexOf('"', DELTA_START.length) === json.length - 2 && !json.includes("\\");
-  return isPlainDelta ? ({ type: "text_delta", delta: json.slice(DELTA_START.length, -2) } as TRecord) : JSON.parse(json);
+  const isPlainDelta =
+    json.startsWith(DELTA_START) &&
+    json.indexOf('"', DELTA_START.length) === json.length - 2 &&
+    !json.includes("\\");
+  return isPlainDelta
+    ? ({ type: "text_delta", delta: json.slice(DELTA_START.length, -2) } as TRecord)
+    : JSON.parse(json);
 }
 
 /** Returns the line of a text delta. Nearly every line is one, and it needs none of the care below. */

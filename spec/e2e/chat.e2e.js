@@ -17,12 +17,13 @@ describe("the chat page in Chromium", () => {
       createChatApp(agent ?? createShop({ onRefund: (id) => refunds.push(id) }), { onError() {} });
     let app = boot();
     const server = createServer((req, res) => app(req, res));
-    const page = await openPage(await listen(server));
+    const url = await listen(server);
+    const page = await openPage(url);
     const idle = () => page.locator("#send:enabled").waitFor();
     const press = (name) => page.getByRole("button", { name, exact: true }).click();
     const send = (text) => page.fill("#text", text).then(() => press("Send"));
     return {
-      ...{ page, server, refunds, idle, press, send },
+      ...{ page, url, server, refunds, idle, press, send },
       ask: (text) => send(text).then(idle),
       rows: (name) => page.locator(`#log .${name}`).allTextContents(),
       notice: () => page.locator("#notice:not(:empty)").textContent(),
@@ -115,18 +116,96 @@ describe("the chat page in Chromium", () => {
     ]);
   });
 
-  it("stays where the user has scrolled to, and follows the text otherwise", async () => {
-    const held = gate();
+  it("follows the text, but not once the user has scrolled up by two pixels, and keeps a selection", async () => {
+    const gates = [gate(), gate()];
     const { page, send, idle } = await open(
-      makeAgent([["line\n".repeat(100), held.model, "more\n".repeat(20)]]),
+      makeAgent([["line\n".repeat(100), gates[0].model, "more\n".repeat(20), gates[1].model, "end"]]),
     );
     await send("go");
     const top = () => page.locator("#log").evaluate((log) => log.scrollTop);
     await until(async () => (await top()) > 1000);
-    await page.locator("#log").evaluate((log) => log.scrollTo(0, 50));
-    held.open();
+    const place = (await top()) - 2;
+    await page.locator("#log").evaluate((log) => log.scrollBy(0, -2));
+    await page
+      .locator(".text")
+      .evaluate(({ firstChild }) => getSelection().setBaseAndExtent(firstChild, 0, firstChild, 4));
+    gates[0].open();
+    await page.getByText("more").waitFor();
+    gates[1].open();
     await idle();
-    expect(await top()).to.equal(50);
+    expect([await top(), await page.evaluate(() => getSelection().toString())]).to.deep.equal([
+      place,
+      "line",
+    ]);
+  });
+
+  it("shows that the refund ran when another tab approved it, and when the reply to Approve is lost", async () => {
+    const { page, url, ask, press, idle, rows, refunds } = await open();
+    await ask("Refund order 1");
+    const other = await openPage(url);
+    await other.evaluate(
+      (id) => sessionStorage.setItem("chat", id),
+      await page.evaluate(() => sessionStorage.chat),
+    );
+    await other.reload();
+    await other.getByRole("button", { name: "Approve" }).click();
+    await other.getByText("is refunded").waitFor();
+    await other.locator("#send:enabled").waitFor();
+    await ask("Refund order 2");
+    await page.route("**/chats/*", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+    await press("Approve").then(idle);
+    expect([
+      refunds,
+      (await rows("tool.ok")).length,
+      await rows("tool.not_run"),
+      await page.textContent("#notice"),
+    ]).to.deep.equal([["1", "2"], 2, [], ""]);
+  });
+
+  it("says that it is reconnecting while the server is away, is freed by Stop, and drops the notice when it is back", async () => {
+    const held = gate();
+    const { page, url, server, send, press, idle, rows, notice } = await open(
+      makeAgent([["One ", held.model, "two."]]),
+    );
+    await send("go");
+    await page.getByText("One").waitFor();
+    server.close().closeAllConnections();
+    expect(await notice()).to.equal("Reconnecting…");
+    await press("Stop");
+    await page.getByText("The connection was lost.").waitFor();
+    await idle();
+    held.open();
+    server.listen(new URL(url).port, "127.0.0.1");
+    await page.getByText("One two.").waitFor();
+    expect([await page.textContent("#notice"), await rows("cut")]).to.deep.equal(["", []]);
+  });
+
+  it("sends a message that is entered straight after Stop on a slow link", async () => {
+    const { page, send, press, idle, rows } = await open(makeAgent([["One", gate().model], ["Two."]]));
+    await send("one");
+    await page.getByText("One", { exact: true }).waitFor();
+    await page.fill("#text", "two");
+    await page.route("**/chats/**", (route) => sleep(600).then(() => route.continue()));
+    await press("Stop");
+    await page.keyboard.press("Enter");
+    await page.getByText("Two.").waitFor();
+    await idle();
+    expect([await rows("user"), await rows("stopped"), await page.inputValue("#text")]).to.deep.equal([
+      ["one", "two"],
+      ["Stopped."],
+      "",
+    ]);
+  });
+
+  it("sends a suggestion once on a double click, and leaves a draft that begins with it alone", async () => {
+    const { page, idle, rows } = await open(makeAgent([["ok"], ["again"]]));
+    await page.fill("#text", "Please fail gently");
+    await page.getByRole("button", { name: "Please fail" }).dblclick({ delay: 100 });
+    await idle();
+    expect([await rows("user"), await page.inputValue("#text")]).to.deep.equal([
+      ["Please fail"],
+      "Please fail gently",
+    ]);
   });
 
   it("cancels the run on Stop, ends the tool's row, and keeps the focus in the field", async () => {
@@ -137,7 +216,7 @@ describe("the chat page in Chromium", () => {
     await held.reached;
     expect(await focused()).to.equal("text");
     await press("Stop");
-    await Promise.all([held.aborted, idle()]);
+    await Promise.all([held.aborted, page.getByText("Stopped.").waitFor(), idle()]);
     expect([await rows("stopped"), (await rows("tool.unknown")).length, paid.runs]).to.deep.equal([
       ["Stopped."],
       1,
@@ -148,14 +227,15 @@ describe("the chat page in Chromium", () => {
 
   it("shows that the refund ran after Approve and then Stop, with 600 ms of latency", async () => {
     const tools = [makeTool("refund", () => "refunded", { needsApproval: true })];
-    const { page, ask, press, idle, rows } = await open(
+    const { page, ask, press, rows } = await open(
       makeAgent([[call("refund", "c1")], [gate().model]], { tools }),
     );
     await ask("go");
     await page.route("**/chats/**", (route) => sleep(600).then(() => route.continue()));
     await press("Approve");
     expect(await page.evaluate(() => document.activeElement.id)).to.equal("text");
-    await press("Stop").then(idle);
+    await press("Stop");
+    await page.getByText("Stopped.").waitFor();
     expect([(await rows("tool.ok"))[0].includes("refunded"), await rows("stopped")]).to.deep.equal([
       true,
       ["Stopped."],
@@ -181,26 +261,24 @@ describe("the chat page in Chromium", () => {
     expect([refunds, await page.textContent("#notice")]).to.deep.equal([["7"], ""]);
   });
 
-  it("says so after a server restart, and lets the message be sent again", async () => {
+  it("says so after a server restart, and takes the next message", async () => {
     const { page, send, ask, press, idle, rows, notice, restart } = await open();
     await ask("Refund order 7");
     restart();
     await press("Approve").then(idle);
-    expect(await notice()).to.include("forgotten");
-    await ask("Hello");
-    expect([await notice(), await page.inputValue("#text")]).to.deep.equal([
-      "The server has forgotten this chat. Send again to start anew.",
-      "Hello",
-    ]);
+    expect([await notice(), await rows("user")]).to.deep.equal(["The server has forgotten this chat.", []]);
     await send("Tell me a story");
     await page.getByText("The parcel").waitFor();
+    expect(await page.textContent("#notice")).to.equal("");
     restart();
+    await page.getByText("forgotten").waitFor();
     await idle();
-    expect(await rows("failed")).to.deep.equal(["The connection was lost. Ask again."]);
   });
 
-  it("gives a notice for 5,000 characters, and cuts none", async () => {
-    const { page, press, idle, notice } = await open();
+  it("gives a notice for a blank message and for 5,000 characters, and cuts none", async () => {
+    const { page, ask, press, idle, notice } = await open();
+    await ask("  ");
+    expect(await notice()).to.equal("Write a message first.");
     await page.fill("#text", "x".repeat(5000));
     expect(await notice()).to.include("4,000");
     await press("Send").then(idle);
@@ -209,7 +287,7 @@ describe("the chat page in Chromium", () => {
     ).to.deep.equal([true, true]);
   });
 
-  it("withdraws the text when an output guardrail trips, also after a reload", async () => {
+  it("shows no text that an output guardrail blocks, also after a reload", async () => {
     const { page, ask, rows } = await open(makeAgent([["forbidden"]], { outputGuardrails: tripwire }));
     await ask("go");
     expect([await rows("text"), await rows("failed")]).to.deep.equal([[], ["A guardrail stopped the run."]]);

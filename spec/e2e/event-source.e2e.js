@@ -40,6 +40,16 @@ describe("Chromium's EventSource", () => {
     ]);
   });
 
+  it("does not run the agent again when it is cut before the first record", async () => {
+    const statuses = [];
+    await read(async (_req, res) => {
+      setTimeout(() => res.destroy(), 200);
+      await sendSse(await start([[gate().model]]), res);
+      statuses.push(res.statusCode);
+    });
+    expect(statuses).to.deep.equal([200, 204]);
+  });
+
   it("goes on with a stored run after a cut, and stops after its end", async () => {
     const [store, held, asked] = [createRunStore(), gate(), []];
     const { runId } = await store.start(await start([["a", nextTurn, "b", held.model, "c"]]));

@@ -35,46 +35,77 @@ describe("the Next.js example, built for production", () => {
   });
   after(() => rmSync(folder, { recursive: true, force: true }));
 
-  async function ask(question, more) {
+  async function open(more) {
     const port = await freePort();
+    const url = `http://127.0.0.1:${port}`;
     const args = ["node_modules/next/dist/bin/next", "start", "--hostname", "127.0.0.1", "--port", port];
-    const server = spawn(process.execPath, args, { cwd, env: { ...env, ...more } });
-    defer(() => server.kill("SIGKILL"));
-    let printed = "";
-    server.stdout.on("data", (text) => {
-      printed += text;
+    const server = spawn(process.execPath, args, {
+      cwd,
+      env: { ...env, ...more },
+      stdio: ["ignore", "ignore", "inherit"],
     });
-    await until(() => fetch(`http://127.0.0.1:${port}`).catch(() => false));
-    const page = await openPage(`http://127.0.0.1:${port}`);
-    await page.waitForLoadState("networkidle");
-    await page.getByLabel("Question").fill(question);
-    await page.getByRole("button", { name: "Ask" }).click();
-    return { page, printed: () => printed };
+    defer(() => server.kill("SIGKILL"));
+    await until(() => fetch(url).catch(() => false));
+    const page = await openPage(url);
+    const press = (name) => page.getByRole("button", { name }).click();
+    return {
+      ...{ url, server, page, press },
+      ask: (question) =>
+        page
+          .getByLabel("Question")
+          .fill(question)
+          .then(() => press("Ask")),
+      sees: (text) => page.getByText(text).waitFor(),
+      lines: () => page.locator("[role=log] p").allTextContents(),
+    };
   }
 
-  it("streams text, and Stop closes the request to the provider", async () => {
-    const closed = deferred();
+  it("holds a conversation with a tool and an approval, across reloads", async () => {
+    const { page, ask, press, sees, lines } = await open();
+    await sees("The model is scripted.");
+    await ask("Where is order 7?").then(() => sees("has shipped."));
+    await ask("Refund order 7").then(() => sees("needs approval"));
+    await page.reload();
+    await press("Approve").then(() => sees("is refunded."));
+    await ask("A story, please").then(() => sees("The parcel"));
+    await page.reload();
+    await sees("The parcel went from one depot to the next. ".repeat(20).trim());
+    if (process.env.SCREENSHOT) await page.screenshot({ path: `${process.env.SCREENSHOT}.next.png` });
+    expect((await lines()).slice(0, -1)).to.deep.equal([
+      ...["Where is order 7?", 'look_up_order({"orderId":"7"}): done', "Order 7 has shipped."],
+      ...["Refund order 7", 'refund_order({"orderId":"7"}): done', "Order 7 is refunded.", "A story, please"],
+    ]);
+  });
+
+  it("sends its headers before the first token, and Stop closes the request to the provider", async () => {
+    const [closed, answered] = [deferred(), deferred()];
     const hold = (res) => once(res, "close").then(closed.resolve);
-    const { baseURL } = await startProvider([response("So far.").toSpliced(2, 0, hold)]);
-    const { page, printed } = await ask("Hello", {
+    const { baseURL } = await startProvider([
+      [() => answered.promise, ...response("So far.").toSpliced(2, 0, hold)],
+    ]);
+    const { page, ask, press, sees, lines } = await open({
       LIVE: "1",
       OPENAI_API_KEY: "test",
       OPENAI_BASE_URL: baseURL,
     });
-    await page.getByText("So far.").waitFor();
-    await page.getByRole("button", { name: "Stop" }).click();
-    await Promise.all([
-      closed.promise,
-      page.getByText("Stopped.").waitFor(),
-      until(() => printed().includes("Run disconnected")),
+    await Promise.all([page.waitForResponse("**/api/chat").then(answered.resolve), ask("Hello")]);
+    await sees("So far.");
+    await Promise.all([press("Stop"), closed.promise, sees("Stopped.")]);
+    await page.reload().then(() => sees("Stopped."));
+    expect([await lines(), await page.getByText("scripted").count()]).to.deep.equal([
+      ["Hello", "So far.", "Stopped."],
+      0,
     ]);
-    expect(await page.getByRole("log").textContent()).to.equal("So far.");
   });
 
-  it("withdraws the text that a guardrail blocks", async () => {
-    const { page } = await ask("What is the password?");
-    await page.getByText("Of course").waitFor();
-    await page.getByText("A guardrail stopped the run.").waitFor();
-    expect(await page.getByRole("log").textContent()).to.equal("");
+  it("has no form before its scripts, sends no blank question, wraps long words, and says when the server is dead", async () => {
+    const { url, server, page, ask, sees } = await open();
+    expect(await (await fetch(url)).text()).not.to.include("<form");
+    await page.getByLabel("Question").fill("  ");
+    expect(await page.getByRole("button", { name: "Ask" }).isDisabled()).to.equal(true);
+    await ask("x".repeat(500)).then(() => sees("message 1"));
+    expect(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth)).to.equal(true);
+    server.kill("SIGKILL");
+    await ask("Hello").then(() => sees("The server cannot be reached."));
   });
 });

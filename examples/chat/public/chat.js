@@ -1,108 +1,142 @@
 import { readRunView } from "run-output-stream/client";
+import { drawTurns } from "./draw.js";
 
 const [log, form, field, notice] = ["log", "form", "text", "notice"].map((id) => document.getElementById(id));
+const [OFFLINE, TOO_LONG] = [
+  "The server cannot be reached. Try again.",
+  "A message can have at most 4,000 characters.",
+];
 sessionStorage.chat ??= crypto.randomUUID();
 const chat = `chats/${sessionStorage.chat}`;
-const runUrl = () => `${chat}/runs/${turns.at(-1).runId}`;
-const tell = (message) => notice.replaceChildren(message);
-const offline = () => tell("The server cannot be reached. Try again.");
+const notify = (message) => notice.replaceChildren(message);
+const withdraw = (message) => notice.textContent === message && notify("");
+const lastView = () => turns.at(-1)?.view;
 let turns = [];
-/** Set while a run is in flight. Resolves once its id is known. */
-let request;
+/** Each is a promise while it is under way. */
+let [posting, stopping] = [];
+/** Aborts the following of the latest turn. */
+let watcher;
+/** A message that may not have arrived. It keeps its id, so that sending it again runs nothing twice. */
+let unconfirmed;
 
-form.onsubmit = (event) => {
+form.onsubmit = async (event) => {
   event.preventDefault();
-  post("messages", { text: field.value, seen: turns.length });
+  const text = field.value;
+  if (text.length > 4000) return notify(TOO_LONG);
+  if (!text.trim()) return notify("Write a message first.");
+  await say(text, () => field.value.startsWith(text) && field.setRangeText("", 0, text.length, "preserve"));
 };
-field.oninput = () => tell(field.value.length > 4000 ? "A message can have at most 4,000 characters." : "");
-document.onclick = ({ target }) => {
+field.oninput = () => {
+  for (const message of [TOO_LONG, "Write a message first."]) withdraw(message);
+  if (field.value.length > 4000) notify(TOO_LONG);
+};
+document.onclick = ({ target, detail: clicks }) => {
   if (!target.matches("button")) return;
-  const { callId } = target.parentElement;
-  if (callId) post("decisions", { runId: turns.at(-1).runId, callId, approve: target.value === "yes" });
-  if (target.matches("nav *")) post("messages", { text: target.textContent, seen: turns.length });
-  // The reading goes on to the run's last record, which tells what its tools did.
-  if (target.id === "stop") request.then(() => fetch(runUrl(), { method: "DELETE" })).catch(offline);
   field.focus();
+  if (clicks > 1) return;
+  const { approvalId } = target.parentElement;
+  if (approvalId) post({ decisions: [{ approvalId, approved: target.value === "yes" }] });
+  if (target.matches("nav *")) say(target.textContent);
+  if (target.id === "stop") stop();
 };
-load();
+watch();
 
-async function load() {
-  turns = (await fetch(chat).then((response) => response.json(), offline)) ?? turns;
-  return turns.at(-1)?.live ? watch(fetch(runUrl())) : draw();
+async function say(content, onTaken) {
+  if (unconfirmed?.content !== content) unconfirmed = { id: crypto.randomUUID(), content };
+  await post({ message: unconfirmed }, () => {
+    unconfirmed = undefined;
+    onTaken?.();
+  });
 }
 
-function post(route, body) {
-  const init = {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify(body),
-  };
-  watch(fetch(`${chat}/${route}`, init), body.text);
-}
-
-/** Shows the run that answers a request. A message leaves the field only once the server has taken it. */
-async function watch(sent, text) {
-  request = sent.catch(offline);
+/** Sends a request. Whatever comes of it, the page then shows what the server has. */
+async function post(request, onTaken) {
+  if (stopping) await stopping;
+  if (posting) return;
+  posting = (async () => {
+    const init = {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(request),
+    };
+    const response = await fetch(chat, { ...init, signal: AbortSignal.timeout(10_000) }).catch(() => {});
+    if (response?.ok) onTaken?.();
+    notify(
+      response?.ok
+        ? ""
+        : response
+          ? ((await response.json().catch(() => ({}))).error ?? "That failed. Try again.")
+          : OFFLINE,
+    );
+    if (response?.ok) response.body.cancel().catch(() => {});
+    await watch();
+  })().finally(() => {
+    posting = undefined;
+    draw();
+  });
   draw(true);
-  const response = await request;
-  if (response?.ok) {
-    if (text) turns.push({ text });
-    if (text && field.value.startsWith(text)) field.value = field.value.slice(text.length);
-    const turn = Object.assign(turns.at(-1), { runId: response.headers.get("Run-Id") });
-    const resume = (after, signal) => fetch(`${runUrl()}?after=${after}`, { signal });
-    tell("");
-    draw(true);
-    for await (turn.view of readRunView(response, { from: turn.view, resume })) draw();
-  } else if (response) tell((await response.json().catch(() => ({}))).error ?? "That failed. Try again.");
-  request = undefined;
-  return response?.status === 409 ? load() : draw();
 }
 
-function draw(isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 8) {
-  const things = turns.flatMap((turn) => (turn.view ? [turn, ...turn.view.parts, turn.view] : turn));
-  while (log.children.length > things.length) log.lastChild.remove();
-  for (const [index, thing] of things.entries()) {
-    const old = log.children[index] ?? log.appendChild(make("div"));
-    // An unchanged part keeps its identity, so its row can stay, unless a later message has overtaken its card.
-    if (old.thing !== thing || old.matches(".awaiting_approval"))
-      old.replaceWith(Object.assign(toRow(thing), { thing }));
+/** Cancels the run. Its last records say what its tools did, and without a server the page is freed all the same. */
+function stop() {
+  const cancelled = Promise.resolve(posting).then(() => fetch(`${chat}/stream`, { method: "DELETE" }));
+  const late = new Promise((_, reject) => setTimeout(reject, 3000));
+  stopping = Promise.race([cancelled, late])
+    .catch(() => {
+      watcher.abort();
+      if (lastView()?.status === "running")
+        turns.at(-1).view = { ...lastView(), status: "cut", error: { message: "The connection was lost." } };
+      notify(OFFLINE);
+      watch();
+    })
+    .finally(() => {
+      stopping = undefined;
+      draw();
+    });
+  draw();
+}
+
+/** Loads the turns, and resolves. It goes on to follow a running one, and tries again while the server is away. */
+async function watch() {
+  watcher?.abort();
+  watcher = new AbortController();
+  const { signal } = watcher;
+  const again = () => setTimeout(() => signal.aborted || watch(), 1000);
+  const loaded = await fetch(chat, { signal: AbortSignal.any([signal, AbortSignal.timeout(5000)]) })
+    .then((response) => (response.ok ? response.json() : undefined))
+    .catch(() => {});
+  if (signal.aborted) return;
+  if (!loaded) {
+    notify(OFFLINE);
+    return again();
   }
-  for (const each of document.querySelectorAll("button"))
-    each.disabled = each.id === "stop" ? !request : request;
-  if (isAtEnd) log.scrollTop = log.scrollHeight;
+  if (loaded.length === 0 && turns.length > 0) notify("The server has forgotten this chat.");
+  for (const message of [OFFLINE, "Reconnecting…"]) withdraw(message);
+  turns = loaded;
+  draw();
+  if (lastView()?.status === "running") follow(turns.at(-1), signal).catch(again);
 }
 
-/** Returns the row of a user's turn, of a part, or of a view's ending. */
-function toRow(thing) {
-  if (thing.type === "tool") return toToolRow(thing);
-  if (thing.status) return make("div", thing.status, describeEnding(thing));
-  const row = make("div", thing.type ?? "user", thing.text ?? `Handed over to ${thing.name}`);
-  for (const { url = "", title, filename } of thing.citations ?? []) {
-    const link = /^https?:\/\//i.test(url) && { href: url, target: "_blank", rel: "noreferrer" };
-    row.append(Object.assign(make(link ? "a" : "span", "source", title || filename || url), link));
+async function follow(turn, signal) {
+  const resume = (after, request) => fetch(`${chat}/stream?after=${after}`, { signal: request });
+  const response = await resume(0, signal);
+  // Another tab may have begun the next turn meanwhile.
+  if (response.headers.get("Run-Id") !== turn.id) return watch();
+  for await (const view of readRunView(response, { resume, signal, silenceMs: 5000 })) {
+    if (signal.aborted) return;
+    turn.view = view;
+    if (view.reconnecting) notify("Reconnecting…");
+    else withdraw("Reconnecting…");
+    draw();
   }
-  return row;
+  withdraw("The last message is still being answered.");
+  if (["truncated", "http_status"].includes(turn.view.error?.code)) watch();
 }
 
-function toToolRow(part) {
-  const isIgnored = part.state === "awaiting_approval" && !turns.at(-1).view?.parts.includes(part);
-  const state = isIgnored ? "not_run" : part.state;
-  const detail = JSON.stringify(state === "running" ? part.data : part.output) ?? "";
-  const call = `${part.name}(${JSON.stringify(part.arguments) ?? ""})`;
-  const row = make("div", `tool ${state}`, `${call}\n${state.replace("_", " ")} ${detail}`);
-  const card = document.getElementById("card").content.firstElementChild.cloneNode(true);
-  if (state === "awaiting_approval") row.append(Object.assign(card, { callId: part.callId }));
-  return row;
-}
-
-function describeEnding({ status, error, finishReason = "stop" }) {
-  if (status === "stopped") return "Stopped.";
-  if (status === "cut" || error?.code === "http_status") return "The connection was lost. Ask again.";
-  if (status === "completed" && finishReason !== "stop") return `This may be incomplete (${finishReason}).`;
-  return error?.message;
-}
-
-/** Content is set as text, so nothing from the model or a tool can become HTML. */
-function make(tag, className = "", textContent = "") {
-  return Object.assign(document.createElement(tag), { className, textContent, dir: "auto" });
+function draw(toEnd) {
+  drawTurns(log, turns, toEnd);
+  // During a Stop, a message can be sent already, and waits for it.
+  const isBusy = !stopping && (Boolean(posting) || lastView()?.status === "running");
+  for (const button of document.querySelectorAll("button"))
+    button.disabled = button.id === "stop" ? !isBusy : isBusy;
 }
