@@ -9,7 +9,7 @@ import {
   toRunOutputEvents,
   toRunOutputReadable,
 } from "run-output-stream";
-import { ALL, drain, logged, ofType, parseLines, sink } from "./support/observe.js";
+import { ALL, drain, logged, ofType, sink } from "./support/observe.js";
 import { check } from "./support/property.js";
 import { call, makeAgent, makeTool, nextTurn, start, stream } from "./support/script.js";
 

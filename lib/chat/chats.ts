@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Runner, StreamRunOptions } from "@openai/agents";
 import { parseAfter, type StoredRun } from "../lines/stored-run.js";
@@ -18,6 +17,8 @@ import {
   type RunStore,
   type StartOptions,
 } from "../store/run-store.js";
+import { CHANGED, cancelRun, deleteChat, nextRun, retry } from "./chat-lock.js";
+import { decidedState, type Pause } from "./pause.js";
 import {
   type ChatStorage,
   type Head,
@@ -66,11 +67,6 @@ export interface Chats {
 }
 
 const OTHER_HISTORIES = ["session", "conversationId", "previousResponseId"] as const;
-const LONGEST_PAUSE_MS = 100;
-/** How long a request waits for another that holds the chat's next run and has not saved its turn yet. */
-const PATIENCE_MS = 20_000;
-/** Thrown under the lock when the chat has changed since it was read, and to give the lock back. */
-const AGAIN = new Error("The chat has changed.");
 
 interface Loaded {
   head: Head;
@@ -105,28 +101,6 @@ export function createChats<TAgent extends AnyAgent>(options: ChatsOptions<TAgen
       if ((await store.status(runId)) === "running") return { head, turn: running.get(runId) ?? turn };
       // It may have been saved just now, so look once more.
       endedRun = head.run;
-    }
-  }
-
-  /** The store's id of the next run is the lock. An id that has ended was lost, or belongs to a deleted chat. */
-  async function nextRun(chat: SavedChat, head: Head): Promise<{ number: number; isTaken: boolean }> {
-    for (let number = head.run + 1; ; number++) {
-      const status = await store.status(chat.runIdOf(number));
-      if (status !== "ended") return { number, isTaken: status === "running" };
-    }
-  }
-
-  /** Runs `attempt` again until it does not meet another request. */
-  async function retry<T>(attempt: () => Promise<T>): Promise<T> {
-    const deadline = performance.now() + PATIENCE_MS;
-    for (let pause = 1; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
-      try {
-        return await attempt();
-      } catch (thrown) {
-        if (thrown !== AGAIN && (thrown as { code?: unknown })?.code !== "run_exists") throw thrown;
-        if (performance.now() > deadline) throw refusal(409, "The chat is busy with another request.");
-      }
-      await sleep(pause);
     }
   }
 
@@ -172,8 +146,8 @@ export function createChats<TAgent extends AnyAgent>(options: ChatsOptions<TAgen
     const { head, turn: previous } = loaded;
     if (previous && !previous.end)
       throw request.message ? refusal(409, "The last message is still being answered.") : notAwaited();
-    const { number, isTaken } = await nextRun(chat, head);
-    if (isTaken) throw AGAIN;
+    const { number, isTaken } = await nextRun(store, chat, head);
+    if (isTaken) throw CHANGED;
     const runId = chat.runIdOf(number);
 
     let { turns } = head;
@@ -201,24 +175,29 @@ export function createChats<TAgent extends AnyAgent>(options: ChatsOptions<TAgen
     const run = turn.runs.at(-1) as TurnRun;
 
     async function begin(): Promise<StreamedRun> {
-      if ((await chat.getHead()).run !== head.run) throw AGAIN;
+      if ((await chat.getHead()).run !== head.run) throw CHANGED;
       loadingSdk ??= sdkOf(agent);
       const sdk = await loadingSdk;
       const input = run.decisions
-        ? await decidedState(sdk, previous as LatestTurn, run.decisions, runOptions.context)
+        ? await decidedState(sdk, agent, previous?.end?.pause as Pause, run.decisions, runOptions.context)
         : historyOf(turns, turn);
+      // A storage that is slower than the lease has let another request in, which may make the same call.
+      const isHeld = async () => (await store.status(runId)) === "running";
       try {
         await chat.setTurn(number, turn);
-        await chat.setHead({ run: number, turns });
+        if (await isHeld()) await chat.setHead({ run: number, turns });
+        if (!(await isHeld())) throw new Error("The chat's run was lost before it began (leaseMs).");
         const result = await (runner ?? sdk).run(agent, input, { ...runOptions, stream: true });
         running.set(runId, turn);
         if (head.run > 0) chat.deleteTurn(head.run).catch(() => {});
         return result;
       } catch (thrown) {
         // Nothing has run, so the chat is put back as it was, if the storage lets us.
-        await (async () => chat.setHead(head))()
-          .then(() => chat.deleteTurn(number))
-          .catch(() => {});
+        const putBack = async () => {
+          if (await isHeld()) await chat.setHead(head);
+          if ((await chat.getHead()).run !== number) await chat.deleteTurn(number);
+        };
+        await putBack().catch(() => {});
         throw thrown;
       }
     }
@@ -233,68 +212,6 @@ export function createChats<TAgent extends AnyAgent>(options: ChatsOptions<TAgen
     return joinTurn(turn.id, turn.lines, run, stored, run.after);
   }
 
-  async function decidedState(
-    { RunContext, RunState }: Sdk,
-    { end }: LatestTurn,
-    decisions: Decision[],
-    context: unknown,
-  ) {
-    const { state: text = "", approvals = [] } = end?.pause ?? {};
-    const state = await RunState.fromStringWithContext(
-      agent,
-      text,
-      context instanceof RunContext ? context : new RunContext(context),
-    );
-    for (const [index, item] of state.getInterruptions().entries()) {
-      const decision = decisions.find(({ approvalId }) => approvalId === approvals[index]?.approvalId);
-      if (decision?.approved) state.approve(item);
-      else if (decision) state.reject(item, { message: decision.reason });
-    }
-    return state;
-  }
-
-  async function cancel(chat: SavedChat): Promise<boolean> {
-    const head = await chat.getHead();
-    const isGoing = head.run > 0 && (await store.status(chat.runIdOf(head.run))) === "running";
-    // A request may hold the next id without having saved its turn yet.
-    const { number, isTaken } = await nextRun(chat, head);
-    if (!isGoing && !isTaken) return false;
-    const runId = chat.runIdOf(isTaken ? number : head.run);
-    const isCancelled = await store.cancel(runId);
-    for (
-      let pause = 1;
-      (await store.status(runId)) === "running";
-      pause = Math.min(2 * pause, LONGEST_PAUSE_MS)
-    )
-      await sleep(pause);
-    return isCancelled;
-  }
-
-  /** Deletes under the lock, so that no request that has read the chat writes it back. */
-  async function forget(chat: SavedChat): Promise<void> {
-    await cancel(chat);
-    const head = await chat.getHead();
-    let isDeleted = head.run === 0;
-    const begin = async (): Promise<never> => {
-      if (
-        (await chat.getHead()).run !== head.run ||
-        (await store.status(chat.runIdOf(head.run))) === "running"
-      )
-        throw AGAIN;
-      await chat.deleteTurn(head.run);
-      await chat.setHead({ run: 0, turns: [] });
-      // Keyv reports a failure only by its result, which is the same for a key that is not there.
-      if ((await chat.getHead()).run !== 0)
-        throw new Error("The chat could not be deleted: the storage still has it.");
-      isDeleted = true;
-      throw AGAIN;
-    };
-    if (isDeleted) return;
-    await store.start(begin, { runId: chat.runIdOf((await nextRun(chat, head)).number) }).catch((thrown) => {
-      if (!isDeleted) throw thrown;
-    });
-  }
-
   return {
     async send(chatId, given, runOptions = {}) {
       const [chat, request] = [savedChat(storage, chatId), checkRequest(given)];
@@ -307,7 +224,7 @@ export function createChats<TAgent extends AnyAgent>(options: ChatsOptions<TAgen
       const { turn } = await savedChat(storage, chatId).load();
       return turn && follow(turn, turn.runs.at(-1) as TurnRun, count, false);
     },
-    cancel: async (chatId) => cancel(savedChat(storage, chatId)),
+    cancel: async (chatId) => cancelRun(store, savedChat(storage, chatId)),
     async turns(chatId) {
       const { head, turn } = await load(savedChat(storage, chatId));
       const all = turn ? [...head.turns, { ...turn, view: viewOf(turn) }] : head.turns;
@@ -315,7 +232,7 @@ export function createChats<TAgent extends AnyAgent>(options: ChatsOptions<TAgen
     },
     async delete(chatId) {
       const chat = savedChat(storage, chatId);
-      await retry(() => forget(chat));
+      await retry(() => deleteChat(store, chat));
     },
   };
 }

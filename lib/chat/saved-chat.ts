@@ -4,6 +4,7 @@
 import { createHash } from "node:crypto";
 import type { AgentInputItem } from "@openai/agents";
 import type { ChatTurn, Decision } from "../protocol/requests.js";
+import type { Pause } from "./pause.js";
 
 /** Keeps strings by key, at once or as promises. A `Map` fits, and so does a Keyv. */
 export interface ChatStorage {
@@ -56,8 +57,7 @@ export interface LatestTurn extends Omit<EarlierTurn, "view"> {
     items?: AgentInputItem[];
     /** A guardrail has blocked the last run's text. */
     isWithdrawn?: boolean;
-    /** For a pause: the SDK's state without its context, and its interruptions in order. */
-    pause?: { state: string; approvals: { approvalId: string; callId: string }[] };
+    pause?: Pause;
   };
 }
 

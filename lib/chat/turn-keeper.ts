@@ -5,11 +5,12 @@ import { encodeValue } from "../records/encode-value.js";
 import type { Run } from "../run/run.js";
 import { codeOf } from "../sdk/error-codes.js";
 import { toError } from "../sdk/errors.js";
-import type { CompletedEvent, RunEvent, StreamedRun, ToolCallItem, ToolOutputEvent } from "../sdk/events.js";
+import type { CompletedEvent, RunEvent, ToolCallItem, ToolOutputEvent } from "../sdk/events.js";
 import { scrubOutput } from "../sdk/mcp-secrets.js";
 import { isInputChecked } from "../sdk/private-members.js";
 import { RESULT_UNKNOWN } from "../sdk/tools/lost-outputs.js";
 import { readCall } from "../sdk/tools/tool-items.js";
+import { toPause } from "./pause.js";
 import type { LatestTurn, SavedCall, SavedChat } from "./saved-chat.js";
 import { resultOf } from "./turns.js";
 
@@ -59,13 +60,7 @@ export function keepTurn(chat: SavedChat, number: number, turn: LatestTurn, onDo
 
   function endOf(event: CompletedEvent): LatestTurn["end"] {
     const { result, sdk } = run;
-    if (event.interruptions.length > 0) {
-      const approvals = event.interruptions.map(({ approvalId = "", rawItem }) => ({
-        approvalId,
-        callId: readCall(rawItem as AgentInputItem)?.callId ?? "",
-      }));
-      return { pause: { state: stateWithoutContext(result), approvals } };
-    }
+    if (event.interruptions.length > 0) return { pause: toPause(result, event) };
     const items = sdk.repair(result.output as AgentInputItem[]);
     // A handoff's input filter hides calls from the next agent. The next turn must know that they ran all the same.
     const kept = new Set(items.map((item) => readCall(item)?.callId));
@@ -148,23 +143,4 @@ function toFunctionResult(
     call,
     encodeValue({ status, output: isImage ? undefined : scrubOutput(item, output) }, 0) as string,
   );
-}
-
-/** A serialised state holds the run's context, and so does that of each paused sub-agent inside it. */
-function stateWithoutContext({ state, runContext }: StreamedRun): string {
-  const strip = (json: string): string => {
-    const saved = JSON.parse(json);
-    saved.context.context = {};
-    for (const [key, inner] of Object.entries<string>(saved.pendingAgentToolRuns ?? {}))
-      saved.pendingAgentToolRuns[key] = strip(inner);
-    return JSON.stringify(saved);
-  };
-  // The context need not be fit for JSON at all.
-  const { context } = runContext;
-  runContext.context = {};
-  try {
-    return strip(state.toString());
-  } finally {
-    runContext.context = context;
-  }
 }

@@ -20,6 +20,7 @@ export function keepLines(
 ): void {
   let isAppending = false;
   const fail = (thrown: unknown) => onFailure(toError(thrown));
+  /* c8 ignore next 4: only Redis makes its appends wait, and its tests are in test:e2e */
   const resume = (): void => {
     isAppending = false;
     append();

@@ -44,8 +44,8 @@ export class OutputTransform extends Transform {
   readonly #pipes = trackPipes(this, (destination) => this.#prepare(destination));
   /** The runs that reach this stream by way of the user's own stages or loop. */
   readonly #indirect = new Set<Origin>();
-  /** The run whose Readable is piped straight into this stream. */
-  #direct: { origin: Origin; readable: Readable } | undefined;
+  /** The runs whose Readables are piped straight into this stream. */
+  readonly #direct = new Map<Readable, Origin>();
   /** The user has heard of the error on the Readable. */
   #isErrorHeard = false;
   #failure: Error | undefined;
@@ -57,16 +57,14 @@ export class OutputTransform extends Transform {
     this.#encode = encode;
     this.#encoding = encoding;
     this.#lines.onReadable = () => this.#release();
+    this.on("unpipe", (source) => this.#direct.delete(source));
     if (encoding.opening) this.push(encoding.opening);
   }
 
   /** Says that a run's Readable is being piped into this stream. */
   attach(origin: Origin, readable: Readable): void {
-    this.#direct = { origin, readable };
-    origin.barriers.add(async () => (this.#direct?.readable === readable ? this.#delivered() : undefined));
-    this.on("unpipe", (source) => {
-      if (source === this.#direct?.readable) this.#direct = undefined;
-    });
+    this.#direct.set(readable, origin);
+    origin.barriers.add(async () => (this.#direct.has(readable) ? this.#delivered() : undefined));
   }
 
   /** Takes over the error of the Readable that is piped into this stream. */
@@ -83,12 +81,12 @@ export class OutputTransform extends Transform {
           "This transform takes event objects, not text or bytes. Feed it toRunOutputReadable(result).",
         );
       }
-      if (!this.#direct) this.#follow(origins.get(event));
+      if (this.#direct.size === 0) this.#follow(origins.get(event));
       this.#hasEvent = true;
       const line = this.#failure ? undefined : this.#encode(event, boundariesBefore.get(event));
       if (line !== undefined) this.#lines.push(line);
       // Code that writes events by hand may look for their lines before the queue's turn has come.
-      if (!this.#direct && this.#lines.unread === 1) process.nextTick(this.#lines.onReadable);
+      if (this.#direct.size === 0 && this.#lines.unread === 1) process.nextTick(this.#lines.onReadable);
     } catch (thrown) {
       this.#fail(toError(thrown));
     }
@@ -143,6 +141,7 @@ export class OutputTransform extends Transform {
   #follow(origin: Origin | undefined): void {
     if (!origin || this.#indirect.has(origin)) return;
     this.#indirect.add(origin);
+    void origin.run.ended.then(() => this.#indirect.delete(origin));
     followers.add(this.#indirectBarrier);
     origin.barriers.add(this.#indirectBarrier);
   }
@@ -162,7 +161,7 @@ export class OutputTransform extends Transform {
   #fail(error: Error): void {
     if (this.#failure) return;
     this.#failure = error;
-    for (const origin of [this.#direct?.origin, ...this.#indirect]) origin?.run.fail(error);
+    for (const origin of [...this.#direct.values(), ...this.#indirect]) origin.run.fail(error);
     void this.#indirectBarrier().then(() => this.destroy(error));
   }
 

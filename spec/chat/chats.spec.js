@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { mock } from "node:test";
 import { handoff, RunContext, Runner } from "@openai/agents";
 import { expect } from "chai";
 import { build } from "esbuild";
@@ -8,7 +9,7 @@ import { createChats } from "run-output-stream/chat";
 import { decide, openChats, said, text } from "../support/chats.js";
 import { collect, rejection, sink, textOf, typesOf, until } from "../support/observe.js";
 import { node } from "../support/process.js";
-import { root, tempPath } from "../support/resources.js";
+import { defer, root, tempPath } from "../support/resources.js";
 import {
   ask,
   call,
@@ -207,6 +208,31 @@ describe("chats", () => {
       }
     });
   }
+
+  it("give up with 409 on a request that holds the lock and never saves, and do not start without the lock", async () => {
+    const [store, stuck] = [createRunStore(), deferred()];
+    const values = new Map();
+    const storage = {
+      get: (key) => values.get(key),
+      set: (...args) => stuck.promise.then(() => values.set(...args)),
+      delete: (key) => values.delete(key),
+    };
+    const { play, agent } = openChats([], {}, { storage, store });
+    const first = rejection(play(text("one")));
+    await nextTurn();
+    mock.timers.enable({ apis: ["Date"], now: Date.now() });
+    defer(() => mock.timers.reset());
+    const second = rejection(play(text("two")));
+    mock.timers.tick(30_000);
+    expect((await second).status).to.equal(409);
+    store.status = async () => "ended";
+    stuck.resolve();
+    expect([
+      (await first).message.includes("leaseMs"),
+      agent.model.requests.length,
+      values.size,
+    ]).to.deep.equal([true, 0, 0]);
+  });
 
   it("name a storage that alters, loses or keeps what it should not", async () => {
     const { chats, storage, play } = openChats([["One."], ["Two."]]);

@@ -6,6 +6,7 @@ import { reduceRun } from "run-output-stream/client";
 import { frontEnds, summarize, toolParts } from "../support/front-ends.js";
 import { ALL, collect, EVERYTHING, expectStopped, ofType, typesOf } from "../support/observe.js";
 import { check } from "../support/property.js";
+import { chunk, startProvider } from "../support/provider.js";
 import { runPlans, startPlan } from "../support/random-runs.js";
 import {
   ask,
@@ -121,6 +122,28 @@ for (const [name, open] of Object.entries(frontEnds)) {
         }
       });
     }
+
+    it("reads arguments as the model writes them", async () => {
+      const pieces = [
+        { id: "c1", function: { name: "f", arguments: '{"n"' } },
+        { function: { arguments: ":1}" } },
+      ];
+      const answers = [
+        [...pieces.map((piece) => chunk({ tool_calls: [{ index: 0, ...piece }] })), chunk({}, "tool_calls")],
+        [chunk({ content: "ok" }, "stop")],
+      ];
+      const page = await open(
+        async () => start([], { model: (await startProvider(answers)).chat, tools: [makeTool("f")] }),
+        EVERYTHING,
+      );
+      expect((await page.ask()).calls).to.deep.equal(["f ok"]);
+      if (name === "AG-UI")
+        expect(ofType(page.client.events, "TOOL_CALL_ARGS").map(({ delta }) => delta)).to.deep.equal([
+          '{"n"',
+          ":1}",
+        ]);
+      else expect(toolParts(page.client.lastMessage)[0].input).to.deep.equal({ n: 1 });
+    });
 
     it("takes any value that a tool can be given, report or return", async () => {
       const hostile = '{"__proto__":{"a":1},"constructor":{"prototype":1},"list":[{"__proto__":null}]}';

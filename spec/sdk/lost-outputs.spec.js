@@ -47,6 +47,22 @@ describe("a tool that ended in a turn which broke off", () => {
     });
   }
 
+  it("has its text where it returned an object, whatever the abort's reason", async () => {
+    const controller = new AbortController();
+    const stuck = makeTool("stuck", () =>
+      sleep(10).then(() => new Promise(() => controller.abort(Object.create(null)))),
+    );
+    const result = start(
+      [[call("pay", "c1"), call("stuck", "c2")]],
+      { tools: [makeTool("pay", () => ({ paid: 5 })), stuck] },
+      { signal: controller.signal },
+    );
+    expect((await logged(result, { toolGraceMs: 1 })).last.toolCalls[0]).to.include({
+      status: "ok",
+      output: '{"paid":5}',
+    });
+  });
+
   it("has its text where a sibling that ended later shows that it did not throw", async () => {
     const result = besideStuck(
       makeTool("pay", () => "OK: refund issued"),

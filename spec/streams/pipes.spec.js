@@ -3,7 +3,7 @@ import { createWriteStream, readFileSync } from "node:fs";
 import http from "node:http";
 import http2 from "node:http2";
 import { PassThrough, Readable, Writable } from "node:stream";
-import { pipeline } from "node:stream/promises";
+import { finished, pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { constants, createGzip, gunzipSync } from "node:zlib";
 import { expect } from "chai";
@@ -29,6 +29,7 @@ import {
   textOf,
   typesOf,
   until,
+  untilCollected,
 } from "../support/observe.js";
 import { node } from "../support/process.js";
 import { check } from "../support/property.js";
@@ -295,10 +296,32 @@ describe("a piped run", () => {
     for (const out of outs.slice(1)) lines.pipe(out);
     await setup.held.reached;
     await closed(outs[1].destroy());
-    await nextTurn();
-    expect([result.cancelled, textOf(outs[2].records())]).to.deep.equal([false, "working"]);
+    await until(() => textOf(outs[2].records()) === "working");
+    expect(result.cancelled).to.equal(false);
     outs[2].destroy();
     await expectStopped(setup, result);
+  });
+
+  it("shares one Transform with any number of other runs, and is not held by it", async () => {
+    const [transform, out] = [createNdjsonTransform(), sink()];
+    transform.pipe(out);
+    const play = async (index) => {
+      const result = await start([["a"]]);
+      if (index % 2)
+        await once(
+          toRunOutputReadable(result)
+            .on("end", () => transform.emit("next"))
+            .pipe(transform, { end: false }),
+          "next",
+        );
+      else await drain(toRunOutputEvents(result), (event) => transform.write(event));
+      return new WeakRef(result);
+    };
+    const held = [];
+    for (let index = 0; index < 30; index++) held.push(await play(index));
+    await untilCollected(held.slice(0, -2));
+    await finished(transform.end());
+    expect(textOf(out.records())).to.equal("a".repeat(30));
   });
 
   it("does not wait for a Transform that was unpiped", async () => {
@@ -341,7 +364,7 @@ describe("a piped run", () => {
   });
 
   it("writes an object as it was when the tool reported or returned it, however slow the destination", async () => {
-    const counter = { n: 0, big: 1n };
+    const counter = new Proxy({ n: 0 }, {});
     const count = makeTool("count", (_args, _context, details) => {
       for (let step = 0; step < 3; step++)
         reportProgress(details, Object.assign(counter, { n: counter.n + 1 }));
