@@ -98,11 +98,8 @@ export function connect(user: RedisClient, leaseMs: number): Connections {
 
     run(script, keys, args) {
       const call = { keys, arguments: args };
-      return commands.use((client) =>
-        client.evalSha(script.sha, call).catch((error) => {
-          if (String(error?.message).startsWith("NOSCRIPT")) return client.eval(script.source, call);
-          throw error;
-        }),
+      return commands.use((client, lacksScript) =>
+        lacksScript ? client.eval(script.source, call) : client.evalSha(script.sha, call),
       );
     },
 

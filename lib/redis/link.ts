@@ -24,8 +24,11 @@ export interface OwnClient extends RedisClient {
 
 /** One connection of the store's own, which is replaced whenever it breaks or goes silent. */
 export interface Link {
-  /** Runs an operation, which must be safe to repeat. Rejects once Redis has been unusable for `leaseMs`. */
-  use<T>(operation: (client: OwnClient) => Promise<T>): Promise<T>;
+  /**
+   * Runs an operation, which must be safe to repeat. Rejects once Redis has been unusable for `leaseMs`.
+   * `lacksScript` is true for the try that follows a `NOSCRIPT` reply.
+   */
+  use<T>(operation: (client: OwnClient, lacksScript: boolean) => Promise<T>): Promise<T>;
   /** Runs an operation that only the current connection needs, and that nobody waits for. */
   ifConnected(operation: (client: OwnClient) => Promise<unknown>): void;
   /** Drops the connection now, if nothing needs it. */
@@ -45,7 +48,7 @@ export interface LinkHooks {
 }
 
 interface Operation {
-  attempt(): void;
+  attempt(lacksScript?: boolean): void;
   giveUp(): void;
   /** Ticks are counted in place of time, so that a blocked event loop is not taken for a silent Redis. */
   ticks: number;
@@ -125,7 +128,7 @@ export function openLink(user: RedisClient, leaseMs: number, hooks: LinkHooks): 
     release();
   }
 
-  function use<T>(send: (client: OwnClient) => Promise<T>): Promise<T> {
+  function use<T>(send: (client: OwnClient, lacksScript: boolean) => Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
       let attempts = 0;
       let cause: Error | undefined;
@@ -142,21 +145,25 @@ export function openLink(user: RedisClient, leaseMs: number, hooks: LinkHooks): 
         ticks: 0,
         sentAtTick: undefined,
         giveUp: () => fail(`The run store could not use Redis for ${leaseMs} ms (leaseMs)`),
-        attempt() {
+        attempt(lacksScript = false) {
           const attempt = ++attempts;
           const isLatest = () => attempt === attempts && pending.has(operation);
           operation.sentAtTick = operation.ticks;
           const { client, ready, isReady } =
             current && (!current.isReady || current.client.isOpen) ? current : open();
           timer?.ref();
-          (isReady ? send(client) : ready.then(() => send(client))).then(succeed, (thrown) => {
-            if (!isLatest()) return;
-            cause = toError(thrown);
-            if (FORBIDDEN.test(cause.message)) return fail(NEEDS_PERMISSION);
-            operation.sentAtTick = undefined;
-            hooks.onTrouble();
-            setTimeout(() => isLatest() && operation.attempt(), RETRY_MS);
-          });
+          (isReady ? send(client, lacksScript) : ready.then(() => send(client, lacksScript))).then(
+            succeed,
+            (thrown) => {
+              if (!isLatest()) return;
+              cause = toError(thrown);
+              if (!lacksScript && cause.message.startsWith("NOSCRIPT")) return operation.attempt(true);
+              if (FORBIDDEN.test(cause.message)) return fail(NEEDS_PERMISSION);
+              operation.sentAtTick = undefined;
+              hooks.onTrouble();
+              setTimeout(() => isLatest() && operation.attempt(), RETRY_MS);
+            },
+          );
         },
       };
       pending.add(operation);

@@ -14,7 +14,7 @@ export interface Script {
 
 /** The most bytes that a follower is sent at once, unless one line is longer. */
 export const PAGE_BYTES = 65_536;
-/** What the owner's scripts give in place of the number of stored records. */
+/** What RENEW gives in place of the number of stored records. */
 export const [LOST, ENDED] = [-1, -2];
 
 const PREFIX = "run-output-stream:";
@@ -62,8 +62,6 @@ local function declareLost(line)
 end
 `;
 
-const ANSWER = `if ARGV[4] ~= '' then redis.call('SET', stop, token .. ':' .. ARGV[4], 'PX', ARGV[2] + ARGV[3]) end`;
-
 /** Fails unless the user may run scripts on our keys, and publish. */
 export const PROBE = script(
   `redis.call('EXISTS', lines) return redis.call('PUBLISH', '${channelOf("", "probe")}', '')`,
@@ -93,31 +91,29 @@ export const RENEW = script(`${HELPERS}
 local holder, count = string.match(redis.call('GET', lease) or '', '(.*):(%d+)')
 local stored = holder == token and renew(count) or retake()
 if stored == ${LOST} then return {stored, 0} end
-${ANSWER}
+if ARGV[4] ~= '' then redis.call('SET', stop, token .. ':' .. ARGV[4], 'PX', ARGV[2] + ARGV[3]) end
 return {stored, redis.call('GET', stop) == '1' and 1 or 0}`);
 
 /**
- * Arguments: as RENEW's, then the number of records before these, the number with them, K, and the text.
- * Gives the number of stored records. It adds the lines only where they belong, so it is safe to repeat.
+ * Arguments: token, the number of records before these, the number with them, and the text. The run's last lines
+ * also have keepMs and the owner's answer to a cancel. Gives 1, or 0 if the lease does not show that the lines
+ * belong next. So it is safe to repeat, and it notices writes that Redis has lost.
  */
 export const APPEND = script(`
-local from, last, kind, text = ARGV[5], ARGV[6], ARGV[7], ARGV[8]
+local from, last, text, keep = ARGV[2], ARGV[3], ARGV[4], ARGV[5]
 local held = redis.call('SET', lease, token .. ':' .. last, 'XX', 'KEEPTTL', 'GET')
 if held ~= token .. ':' .. from then
-  ${HELPERS}
   if held then redis.call('SET', lease, held, 'KEEPTTL') end
-  local stored = retake()
-  if stored ~= tonumber(from) then return stored end
-  renew(last)
+  return 0
 end
-local id = last .. '-' .. kind
-if not redis.call('XADD', lines, 'NOMKSTREAM', id, 'lines', text) then return ${LOST} end
+local id = last .. (keep and '-2' or '-1')
+if not redis.call('XADD', lines, 'NOMKSTREAM', id, 'lines', text) then return 0 end
 redis.call('PUBLISH', '${PREFIX}' .. token .. ':lines', #text > ${PAGE_BYTES} and '' or id .. ' ' .. from .. '\\n' .. text)
-if kind == '1' then return tonumber(last) end
-${ANSWER}
+if not keep then return 1 end
+if ARGV[6] ~= '' then redis.call('SET', stop, token .. ':' .. ARGV[6], 'PX', redis.call('PTTL', lease) + keep + 1) end
 redis.call('DEL', lease)
-redis.call('PEXPIRE', lines, ARGV[3])
-return ${ENDED}`);
+redis.call('PEXPIRE', lines, keep)
+return 1`);
 
 /**
  * Arguments: the token of a run to end if it has no lease, and the line to end it on; both may be "".
