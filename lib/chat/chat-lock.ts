@@ -16,26 +16,27 @@ const PATIENCE_MS = 20_000;
 export async function nextRun(
   store: RunStore,
   chat: SavedChat,
-  head: Head,
+  head: Pick<Head, "run">,
 ): Promise<{ number: number; isTaken: boolean }> {
-  for (let number = head.run + 1; ; number++) {
-    const status = await store.status(chat.runIdOf(number));
-    if (status !== "ended") return { number, isTaken: status === "running" };
-  }
+  const number = head.run + 1;
+  const status = await store.status(chat.runIdOf(number));
+  return status === "ended"
+    ? nextRun(store, chat, { run: number })
+    : { number, isTaken: status === "running" };
 }
 
 /** Runs `attempt` again until it does not meet another request. */
 export async function retry<T>(attempt: () => Promise<T>): Promise<T> {
   const deadline = Date.now() + PATIENCE_MS;
-  for (let pause = 1; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+  for (let pause = 1; Date.now() <= deadline; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
     try {
       return await attempt();
     } catch (thrown) {
       if (thrown !== CHANGED && (thrown as { code?: unknown })?.code !== "run_exists") throw thrown;
-      if (Date.now() > deadline) throw refusal(409, "The chat is busy with another request.");
     }
     await sleep(pause);
   }
+  throw refusal(409, "The chat is busy with another request.");
 }
 
 /** Cancels the chat's run, and resolves once that has been saved and has ended. */

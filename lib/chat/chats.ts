@@ -92,16 +92,14 @@ export function createChats<TAgent extends AnyAgent>(options: ChatsOptions<TAgen
   let loadingSdk: Promise<Sdk> | undefined;
 
   /** Reads a chat. Its latest turn has no `end` only if that turn's run is going. */
-  async function load(chat: SavedChat): Promise<Loaded> {
-    for (let endedRun = 0; ; ) {
-      const { head, turn } = await chat.load();
-      if (!turn || turn.end) return { head, turn };
-      const runId = chat.runIdOf(head.run);
-      if (head.run === endedRun) return { head, turn: await recoverTurn(turn, await store.follow(runId)) };
-      if ((await store.status(runId)) === "running") return { head, turn: running.get(runId) ?? turn };
-      // It may have been saved just now, so look once more.
-      endedRun = head.run;
-    }
+  async function load(chat: SavedChat, endedRun = 0): Promise<Loaded> {
+    const { head, turn } = await chat.load();
+    if (!turn || turn.end) return { head, turn };
+    const runId = chat.runIdOf(head.run);
+    if (head.run === endedRun) return { head, turn: await recoverTurn(turn, await store.follow(runId)) };
+    if ((await store.status(runId)) === "running") return { head, turn: running.get(runId) ?? turn };
+    // It may have been saved just now, so look once more.
+    return load(chat, head.run);
   }
 
   async function follow(

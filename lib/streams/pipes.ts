@@ -89,6 +89,9 @@ export async function written(destination: Destination): Promise<void> {
   // zlib and `compression()` hold output back until they are flushed. On a file's stream, `flush` is a setting.
   const compresses = typeof destination.flush === "function";
   if (compresses) destination.flush?.();
+  // zlib's flush is an empty write, which `writableLength` does not count. A write after it ends after it.
+  let isFlushing = compresses && destination instanceof Transform;
+  if (isFlushing) destination.write("", () => (isFlushing = false));
   const isCompressed = compresses && destination.hasHeader?.("Content-Encoding");
   for (let bytes = -1; isCompressed && bytes !== (destination.socket?.bytesWritten ?? -1); ) {
     bytes = destination.socket?.bytesWritten ?? -1;
@@ -99,7 +102,9 @@ export async function written(destination: Destination): Promise<void> {
     destination instanceof Transform &&
     destination.readableFlowing !== null &&
     destination.readableLength > 0;
-  await until(() => isClosed(destination) || !(destination.writableLength > 0 || holdsOutput()));
+  await until(
+    () => isClosed(destination) || !(isFlushing || destination.writableLength > 0 || holdsOutput()),
+  );
 }
 
 /** Node has no event for these states. Only a failed run waits for them, so polling costs nothing otherwise. */

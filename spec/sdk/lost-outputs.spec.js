@@ -47,6 +47,21 @@ describe("a tool that ended in a turn which broke off", () => {
     });
   }
 
+  it("has its text where it returned an object after an abort whose reason cannot be made text", async () => {
+    const controller = new AbortController();
+    const pay = makeTool("pay", async () => {
+      await sleep(10);
+      controller.abort(Object.create(null));
+      return sleep(1, { paid: 5 });
+    });
+    const result = start(
+      [[call("pay", "c1"), call("stuck", "c2")]],
+      { tools: [pay, makeTool("stuck", () => new Promise(() => {}))] },
+      { signal: controller.signal },
+    );
+    expect((await logged(result, { toolGraceMs: 100 })).last.toolCalls[0]).to.include({ status: "ok" });
+  });
+
   it("has its text where it returned an object, whatever the abort's reason", async () => {
     const controller = new AbortController();
     const stuck = makeTool("stuck", () =>

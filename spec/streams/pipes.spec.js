@@ -351,11 +351,13 @@ describe("a piped run", () => {
     expect([textOf(out.records()), result.cancelled, setup.paid.runs]).to.deep.equal(["working", true, 0]);
   });
 
-  it("flushes a gzip stage before a failure", async () => {
-    const out = sink();
+  it("flushes a gzip stage before a failure, however long the flush takes", async () => {
+    const [gzip, out] = [createGzip(), sink()];
+    const compress = gzip._transform.bind(gzip);
+    gzip._transform = (chunk, ...rest) => setTimeout(compress, chunk.length === 0 ? 30 : 0, chunk, ...rest);
     expect(
       await rejection(
-        pipeline(toRunOutputReadable(await paysThenFails(), ALL), createNdjsonTransform(), createGzip(), out),
+        pipeline(toRunOutputReadable(await paysThenFails(), ALL), createNdjsonTransform(), gzip, out),
       ),
     ).to.equal(boom);
     expect(
