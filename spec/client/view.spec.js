@@ -229,6 +229,13 @@ describe("reduceRun", () => {
     ]);
   });
 
+  it("asks about the latest call of an id, and not one that an earlier run left without an output", () => {
+    const made = { type: "tool_call", item: { ...item, arguments: {} } };
+    const earlier = fold([made, { type: "error", error: { code: "run_aborted", message: "" } }]);
+    const paused = fold([made, { type: "completed", interruptions: [made.item] }], earlier);
+    expect(outline(paused.parts)).to.deep.equal([...outline(earlier.parts), "f awaiting_approval"]);
+  });
+
   it("finds each of 300 calls, also in two views that go on from one", () => {
     const ids = numbered(300);
     const made = (callId) => ({ type: "tool_call", item: { ...item, callId, arguments: {} } });

@@ -23,6 +23,17 @@ describe("the store in memory", () => {
     ]);
   });
 
+  it("has as much room after it has dropped runs as before", async () => {
+    const store = createRunStore({ maxBytes: 3500 });
+    const keep = async (length) =>
+      collect(await store.start(await start([["x".repeat(length)]]), deltasOnly));
+    for (let runs = 0; runs < 10; runs++) await keep(1000);
+    expect((await keep(3000)).at(-1).type).to.equal("completed");
+    const failed = deferred();
+    await store.start(await start([["x".repeat(4000)]]), { ...deltasOnly, onError: failed.resolve });
+    expect((await failed.promise).message).to.include("maxBytes is 3500");
+  });
+
   it("fails only the run that is writing, once the live runs fill it", async () => {
     const [store, held, failed, setup] = [
       createRunStore({ maxBytes: 1100 }),
