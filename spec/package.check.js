@@ -1,4 +1,4 @@
-import { existsSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expect } from "chai";
@@ -39,9 +39,24 @@ describe("a new user", () => {
       });
 
       expect(existsSync(join(folder, "node_modules/redis"))).to.equal(false);
-      const required =
-        'require("run-output-stream").sendNdjson.name + require("run-output-stream/client").readRunOutput.name';
-      expect(await shell(`node -p '${required}'`, folder)).to.equal("sendNdjsonreadRunOutput\n");
+      const names = {
+        "": "sendNdjson",
+        "/client": "readRunView",
+        "/redis": "createRedisRunStore",
+        "/ai-sdk": "uiMessages",
+        "/ag-ui": "agUi",
+        "/chat": "createChats",
+      };
+      for (const [path, name] of Object.entries(names)) {
+        const entry = JSON.stringify(`run-output-stream${path}`);
+        const script = `import(${entry}).then((imported) => console.log(imported.${name}.name, require(${entry}).${name}.name))`;
+        expect(await shell(`node -e '${script}'`, folder)).to.equal(`${name} ${name}\n`);
+      }
+      for (const file of ["play-chat.cjs", "chat-program.cjs", "chat-program.mjs"])
+        copyFileSync(join(root, "spec/support", file), join(folder, file));
+      expect(await shell("node chat-program.cjs && node chat-program.mjs", folder)).to.equal(
+        "paid\ncompleted\n".repeat(2),
+      );
     });
   }
 
