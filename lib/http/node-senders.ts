@@ -4,7 +4,7 @@ import type { StoredRun } from "../lines/stored-run.js";
 import type { RunOutcome } from "../run/outcome.js";
 import { cancelIfRefused } from "../sdk/claim.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
-import { isClosed, sendHeaders, written } from "../streams/pipes.js";
+import { type Destination, isClosed, sendHeaders, written } from "../streams/pipes.js";
 import { type ProtocolOptions, type Reply, type Sendable, type SendOptions, toReply } from "./reply.js";
 import type { ConnectionOptions } from "./transmission.js";
 
@@ -69,8 +69,9 @@ async function send(run: Sendable, isSse: boolean, res: ServerResponse, options:
 
 /** Resolves when the response is over. */
 function sendBody({ headers, send, leave }: Reply, res: ServerResponse): Promise<void> | undefined {
-  // The headers and the opening share one packet.
-  res.cork?.();
+  // The headers and the opening share one packet. From Node 22, `res.cork()` would lose what precedes an `end`.
+  const carrier = (res as Destination).stream ?? res.socket;
+  carrier?.cork?.();
   sendHeaders(res, headers);
   const transmission = send?.({
     isPulled: false,
@@ -78,7 +79,7 @@ function sendBody({ headers, send, leave }: Reply, res: ServerResponse): Promise
     end: () => res.end(),
     cut: (_error, isStalled) => void (isStalled ? res.destroy() : written(res).then(() => res.destroy())),
   });
-  res.uncork?.();
+  carrier?.uncork?.();
   if (!transmission) return void res.end();
 
   return new Promise((resolve) => {

@@ -326,6 +326,17 @@ export function behavesLikeAStore(open) {
     }
   });
 
+  it("sends an ended run of any size whole", async () => {
+    const [owner, other] = await open();
+    const url = await listen(
+      createServer(async (req, res) => sendSse(await other.follow(req.url.slice(1)), res)),
+    );
+    for (const length of [1, 20_000, 70_000, 300_000]) {
+      await collect(await owner.start(await start([["x".repeat(length)]]), { runId: `${length}` }));
+      expect(textOf(await collect(readRunOutput(await fetch(new URL(length, url)))))).to.have.length(length);
+    }
+  });
+
   it("sends an EventSource what follows its Last-Event-ID, and 204 past the end", async () => {
     const [owner, other] = await open();
     const stored = await owner.start(await start([["a", "b"]]));
