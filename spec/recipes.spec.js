@@ -172,7 +172,8 @@ describe("the manual", () => {
         (await fetch(await listen(server), { signal: client.signal }).catch(() => ({ body: [] }))).body,
       );
       await done.promise;
-      held.open();
+      // A provider's answer never arrives within the same turn of the event loop.
+      setImmediate(held.open);
       await sleep(20);
       expect(pay.runs).to.equal(0);
     });
