@@ -5,13 +5,15 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { createServer, get } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
+import { queryObjects } from "node:v8";
 import { tool } from "@openai/agents";
 import { sendNdjson } from "run-output-stream";
 import { answer, done, heapUsed, runModel } from "./harness.js";
 
 const [RUNS, AT_ONCE, TIME_LIMIT_MS] = [10_000, 1000, 300_000];
-/** Allows for the engine's own tables. At 20 bytes a run, it is less than one leaked object each. */
-const HEAP_NOISE = 200_000;
+/** The table of a WeakMap doubles with the busiest moment and does not shrink, so bytes are only a coarse check. */
+const HEAP_NOISE = 500_000;
+const OBJECT_NOISE = RUNS / 100;
 const FATES = ["complete", "complete", "fail", "disconnect", "stall", "stall and disconnect"];
 
 const senders = {
@@ -41,8 +43,9 @@ if (process.send) {
     assert.deepEqual(await once(child, "close"), [0, null], `The soak of ${name} failed.`);
   }
   console.table(reports);
-  const { heapGrowth, runsAlive, socketsAlive, timersAlive } = reports["run-output-stream"];
+  const { heapGrowth, objectGrowth, runsAlive, socketsAlive, timersAlive } = reports["run-output-stream"];
   assert.deepEqual([runsAlive, socketsAlive, timersAlive], [0, 0, 0], "Something is still alive.");
+  assert.ok(objectGrowth < OBJECT_NOISE, "Objects of ended runs are still alive.");
   assert.ok(
     heapGrowth <= reports["the SDK alone"].heapGrowth + HEAP_NOISE,
     "The heap grew more than with the SDK alone.",
@@ -75,7 +78,7 @@ async function soak(send) {
   };
 
   await load(2 * AT_ONCE);
-  const before = heapUsed();
+  const [objectsBefore, before] = [queryObjects(Object), heapUsed()];
   await load(RUNS);
   const alive = (kind) => process.getActiveResourcesInfo().filter((name) => name === kind).length;
   await new Promise(setImmediate);
@@ -84,6 +87,7 @@ async function soak(send) {
     socketsAlive: alive("TCPSocketWrap"),
     timersAlive: alive("Timeout"),
     heapGrowth: heapUsed() - before,
+    objectGrowth: queryObjects(Object) - objectsBefore,
   };
   server.close();
   return report;
