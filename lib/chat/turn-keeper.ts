@@ -9,10 +9,9 @@ import type { CompletedEvent, RunEvent, ToolCallItem, ToolOutputEvent } from "..
 import { scrubOutput } from "../sdk/mcp-secrets.js";
 import { isInputChecked } from "../sdk/private-members.js";
 import { RESULT_UNKNOWN } from "../sdk/tools/lost-outputs.js";
-import { readCall } from "../sdk/tools/tool-items.js";
+import { readCall, resultOf } from "../sdk/tools/tool-items.js";
 import { toPause } from "./pause.js";
 import type { LatestTurn, SavedCall, SavedChat } from "./saved-chat.js";
-import { resultOf } from "./turns.js";
 
 /** How often text is saved while it streams, for a turn whose owner dies. Calls are saved at once. */
 const SAVE_EVERY_MS = 1000;

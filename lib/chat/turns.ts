@@ -1,34 +1,24 @@
 // How a turn reads for the model and for the page, and how it leads to the next run. Nothing here waits.
+
 import { isDeepStrictEqual } from "node:util";
 import type { AgentInputItem } from "@openai/agents";
 import { applyRecords } from "../client/reduce-run.js";
+import { recordIn } from "../lines/lines.js";
 import { type ChatMessage, type Decision, refusal } from "../protocol/requests.js";
 import { decodeRecord } from "../records/encode-record.js";
-import { readResult } from "../sdk/tools/tool-items.js";
+import { readResult, resultOf } from "../sdk/tools/tool-items.js";
 import type { RunOutputRecord } from "../wire/records.js";
 import { nameOf } from "../wire/tool-calls.js";
 import type { RunPart, RunView } from "../wire/view.js";
-import type { EarlierTurn, LatestTurn, SavedCall } from "./saved-chat.js";
+import type { EarlierTurn, LatestTurn } from "./saved-chat.js";
 
 const MAY_HAVE_RUN =
   "This call was under way when its turn ended. It may have had its effect, so check before you repeat it.";
 const NOT_RUN = "This call was not run: the user went on without approving it.";
 
-/** Returns a function call's result. */
-export function resultOf({ callId, name, namespace }: SavedCall["call"], text: string): AgentInputItem {
-  return {
-    type: "function_call_result",
-    callId,
-    name,
-    ...(namespace && { namespace }),
-    status: "completed",
-    output: { type: "text", text },
-  };
-}
-
 /** Returns a line's record, without the boundaries before it. */
 export function recordOf(line: string): RunOutputRecord {
-  return decodeRecord(line.slice(line.lastIndexOf("\r") + 1));
+  return decodeRecord(recordIn(line));
 }
 
 /** Returns what the page shows of the latest turn. */

@@ -7,7 +7,7 @@ import { parseEventId, protocolEncoding } from "../protocol/protocol-encoding.js
 import type { RunOutcome } from "../run/outcome.js";
 import { EMIT_OPTIONS } from "../run/selection.js";
 import { cancelIfRefused } from "../sdk/claim.js";
-import { printStack } from "../sdk/errors.js";
+import { reportError } from "../sdk/errors.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
 import { checkDelays, DEFAULT_STALL_MS } from "../sdk/options.js";
 import { type Body, type ConnectionOptions, type Transmission, transmit } from "./transmission.js";
@@ -100,15 +100,7 @@ export function toReply(
     return {
       status: isOver ? 204 : 200,
       headers: { ...encoding.headers, "Run-Id": encodeURIComponent(id as string), "Run-After": `${after}` },
-      send:
-        source &&
-        sender(
-          source,
-          (error) =>
-            void Promise.resolve(error)
-              .then(options.onError ?? printStack)
-              .catch(printStack),
-        ),
+      send: source && sender(source, (error) => reportError(error, options.onError)),
       leave: () => source?.close(),
     };
   }

@@ -23,7 +23,7 @@ export function splitLines({ text, count }: Lines): string[] {
 /** Returns the records alone, without the boundaries before them. */
 export function withoutBoundaries(lines: Lines): Lines {
   if (!lines.text.includes("\r")) return lines;
-  const records = splitLines(lines).map((line) => `${line.slice(line.lastIndexOf("\r") + 1)}\n`);
+  const records = splitLines(lines).map((line) => `${recordIn(line)}\n`);
   return { text: records.join(""), count: lines.count };
 }
 
@@ -57,4 +57,9 @@ export function mapSource<TFrom, TTo>(source: Source<TFrom>, read: () => TTo | u
   };
   source.onReadable = () => mapped.onReadable();
   return mapped;
+}
+
+/** Returns the JSON of a line's record, without the boundaries that precede it. */
+export function recordIn(line: string): string {
+  return line.slice(line.lastIndexOf("\r") + 1);
 }

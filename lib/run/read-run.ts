@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { cancelIfRefused } from "../sdk/claim.js";
-import { printStack, toError } from "../sdk/errors.js";
+import { reportError, toError } from "../sdk/errors.js";
 import type {
   AnyAgent,
   LastEvent,
@@ -113,9 +113,7 @@ export function readRun(result: StreamedRun, { ...options }: RunOptions, reader:
     if (errors.includes(error)) return;
     errors.push(error);
     run.fail(error);
-    Promise.resolve(error)
-      .then(options.onError ?? printStack)
-      .catch(printStack);
+    reportError(error, options.onError);
   }
 
   const withErrors = (ending: Ending): Ending =>

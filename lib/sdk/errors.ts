@@ -47,3 +47,10 @@ export function tooSlowError(limit: number): Error {
   const message = `The run was cancelled because its consumer is too slow: more than ${limit} events were unread. Read faster, or raise maxBufferedEvents.`;
   return Object.assign(new Error(message), { name: "ConsumerTooSlowError" });
 }
+
+/** Passes an error to the user's `onError`, or prints it. What that throws or rejects with is printed too. */
+export function reportError(error: Error, onError?: (error: Error) => unknown): void {
+  Promise.resolve(error)
+    .then(onError ?? printStack)
+    .catch(printStack);
+}

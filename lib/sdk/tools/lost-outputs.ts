@@ -1,8 +1,10 @@
 // When a turn breaks off, the SDK stores none of its outputs. All that is left of them is the text that each
 // tool's end hook was given, and the hook is the same whether the tool returned that text or threw it.
+
 import type { AgentInputItem, RunItem } from "@openai/agents";
 import type { ToolStatus } from "../../wire/tool-calls.js";
 import type { OpenCall } from "./open-call.js";
+import { resultOf } from "./tool-items.js";
 import { ABORTED, statusInText } from "./tool-status.js";
 
 /** What is known of why a turn broke off. A sub-agent's stream has none of it. */
@@ -113,14 +115,7 @@ function toOutput(call: RunItem, status: ToolStatus | undefined, text?: string):
 }
 
 function resultFields(call: AgentInputItem, text: string): [fields: object, output: unknown] {
-  if (call.type === "function_call") {
-    const { name, namespace } = call;
-    const output = { type: "text", text };
-    return [
-      { type: "function_call_result", name, ...(namespace && { namespace }), status: "completed", output },
-      text,
-    ];
-  }
+  if (call.type === "function_call") return [resultOf(call, text), text];
   if (call.type === "computer_call") {
     const data = text && `data:image/png;base64,${text}`;
     return [{ type: "computer_call_result", output: { type: "computer_screenshot", data } }, data];

@@ -100,3 +100,18 @@ function searchId(raw: SearchItem): string {
 function unwrapText(output: Extract<AgentInputItem, { type: "function_call_result" }>["output"]): unknown {
   return typeof output === "object" && "type" in output && output.type === "text" ? output.text : output;
 }
+
+/** Returns the history item that gives a function call this text as its result. */
+export function resultOf(
+  { callId, name, namespace }: AgentInputItem & { type: "function_call" },
+  text: string,
+): AgentInputItem {
+  return {
+    type: "function_call_result",
+    callId,
+    name,
+    ...(namespace && { namespace }),
+    status: "completed",
+    output: { type: "text", text },
+  };
+}
