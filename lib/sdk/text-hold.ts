@@ -19,7 +19,7 @@ export interface HoldFacts {
 
 /** The SDK has no event for an input guardrail that passes while the model is silent. */
 const POLL_MS = 10;
-const TEXT = new Set(["text_delta", "reasoning_delta", "citation", "message_start"]);
+const TEXT = new Set(["text_delta", "reasoning_delta", "citation", "file", "message_start"]);
 /** A response with one of these calls is not the answer. A shell may be the provider's, with the answer after it. */
 const LOCAL_KINDS = new Set(["function", "computer", "apply_patch"]);
 
