@@ -35,7 +35,7 @@ export function readAgUiRequest(body: unknown): AgUiRequest {
     threadId: threadId as string,
     runId: idAt(runId, "runId"),
   };
-  if (!Array.isArray(messages)) throw refusal(400, "messages must be a list.");
+  if (!Array.isArray(messages)) throw refusal("invalid_request", "messages must be a list.");
   const history: Unchecked[] = messages;
   const earlierTurns = history.slice(
     0,
@@ -63,7 +63,7 @@ export function readAgUiRequest(body: unknown): AgUiRequest {
   const field = `messages[${history.length - 1}]`;
   const { id, role, content } = objectAt(listAt(history, "messages").at(-1), field);
   if (role === "tool") throw clientToolRefusal(field);
-  if (role !== "user") throw refusal(400, `${field}.role must be "user".`);
+  if (role !== "user") throw refusal("invalid_request", `${field}.role must be "user".`);
   const parts =
     Array.isArray(content) &&
     listAt(content, `${field}.content`, LIMITS.parts).map((part, index) =>
@@ -78,9 +78,11 @@ function toDecision({ interruptId, status, payload }: Record<string, unknown>, i
   const field = `resume[${index}]`;
   const approvalId = idAt(interruptId, `${field}.interruptId`);
   if (status === "cancelled") return { approvalId, approved: false };
-  if (status !== "resolved") throw refusal(400, `${field}.status must be "resolved" or "cancelled".`);
+  if (status !== "resolved")
+    throw refusal("invalid_request", `${field}.status must be "resolved" or "cancelled".`);
   const { approved, reason } = objectAt(payload, `${field}.payload`);
-  if (typeof approved !== "boolean") throw refusal(400, `${field}.payload.approved must be true or false.`);
+  if (typeof approved !== "boolean")
+    throw refusal("invalid_request", `${field}.payload.approved must be true or false.`);
   return { approvalId, approved, reason };
 }
 
@@ -88,7 +90,7 @@ function toPart(part: unknown, field: string): object {
   const { type, text, source, metadata } = objectAt(part, field);
   if (type === "text") return { type: "input_text", text };
   if (type !== "image" && type !== "document")
-    throw refusal(400, `${field}.type must be "text", "image" or "document".`);
+    throw refusal("invalid_request", `${field}.type must be "text", "image" or "document".`);
   const { type: kind, value, mimeType } = objectAt(source, `${field}.source`);
   const isInline = kind === "data" && typeof value === "string" && typeof mimeType === "string";
   const filename = (metadata as { filename?: unknown } | null | undefined)?.filename;

@@ -29,7 +29,7 @@ export function readUiMessageRequest(body: unknown): UiMessageRequest {
   const { id, messages, trigger = "submit-message", messageId } = objectAt(body, "The body");
   const chatId = idAt(id, "id");
   if (trigger !== "submit-message" && trigger !== "regenerate-message") {
-    throw refusal(400, 'trigger must be "submit-message" or "regenerate-message".');
+    throw refusal("invalid_request", 'trigger must be "submit-message" or "regenerate-message".');
   }
   const list = listAt(messages, "messages");
   const field = `messages[${list.length - 1}]`;
@@ -46,7 +46,7 @@ export function readUiMessageRequest(body: unknown): UiMessageRequest {
     return { chatId, ...checkRequest({ message: { id: lastId, content }, replace }) };
   }
   if (last.role !== "assistant")
-    throw refusal(400, `${field}.role must be "user", or "assistant" with an approval.`);
+    throw refusal("invalid_request", `${field}.role must be "user", or "assistant" with an approval.`);
   const decisions = parts.flatMap(({ state, approval }, index) => {
     if (state !== "approval-responded") return [];
     const { id: approvalId, approved, reason } = objectAt(approval, `${field}.parts[${index}].approval`);
@@ -55,7 +55,7 @@ export function readUiMessageRequest(body: unknown): UiMessageRequest {
   if (decisions.length > 0) return { chatId, messageId: lastId, ...checkRequest({ decisions }) };
   if (parts.some(({ state }) => state === "output-available" || state === "output-error"))
     throw clientToolRefusal(field);
-  throw refusal(400, `${field} is the assistant's, and has no approval that was answered.`);
+  throw refusal("invalid_request", `${field} is the assistant's, and has no approval that was answered.`);
 }
 
 function toPart({ type, text, url, filename }: Record<string, unknown>, field: string): object {
@@ -64,5 +64,5 @@ function toPart({ type, text, url, filename }: Record<string, unknown>, field: s
   if (type === "dynamic-tool" || String(type).startsWith("tool-")) throw clientToolRefusal(field);
   // A data part is the page's own, and `ai` itself does not give one to the model.
   if (String(type).startsWith("data-")) return [];
-  throw refusal(400, `${field}.type must be "text" or "file".`);
+  throw refusal("invalid_request", `${field}.type must be "text" or "file".`);
 }

@@ -39,7 +39,7 @@ export function toUiMessages(turns: ChatTurn[]): UiMessage[] {
     throw new TypeError("toUiMessages takes what chats.turns resolves with. Is an `await` missing?");
   return turns.flatMap(
     ({ id, message, view: { parts, status, finishReason, structuredOutput, error } }): UiMessage[] => [
-      { id: message.id, role: "user", parts: userParts(message.content) },
+      ...(message ? [{ id: message.id, role: "user" as const, parts: userParts(message.content) }] : []),
       {
         id,
         role: "assistant",

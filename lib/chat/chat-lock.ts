@@ -36,7 +36,7 @@ export async function retry<T>(attempt: () => Promise<T>): Promise<T> {
     }
     await sleep(pause);
   }
-  throw refusal(409, "The chat is busy with another request.");
+  throw refusal("chat_busy", "The chat is busy with another request.");
 }
 
 /** Cancels the chat's run, and resolves once that has been saved and has ended. */

@@ -123,13 +123,13 @@ export function createChats<TAgent extends AnyAgent>(options: ChatsOptions<TAgen
     for (const each of turn ? [turn, ...head.turns] : head.turns) {
       const run = message
         ? each.message.id === message.id && each.runs[0]
-        : each.runs.findLast((known) => decisions.some((decision) => isDecided(decision, [known])));
+        : each.runs.findLast((known) => decisions?.some((decision) => isDecided(decision, [known])));
       if (!run || decisions?.some((decision) => !isDecided(decision, each.runs))) continue;
       const repeat = await ("lines" in each
         ? follow(each, each.runs.at(-1) as TurnRun, run.after, each.end !== undefined)
         : follow({ ...each, lines: [] }, run, run.after, false));
       if (repeat) return repeat;
-      throw refusal(409, "That request has been answered already.");
+      throw refusal("not_awaited", "That request has been answered already.");
     }
   }
 
@@ -143,7 +143,9 @@ export function createChats<TAgent extends AnyAgent>(options: ChatsOptions<TAgen
     if (repeat) return repeat;
     const { head, turn: previous } = loaded;
     if (previous && !previous.end)
-      throw request.message ? refusal(409, "The last message is still being answered.") : notAwaited();
+      throw request.message
+        ? refusal("turn_running", "The last message is still being answered.")
+        : notAwaited();
     const { number, isTaken } = await nextRun(store, chat, head);
     if (isTaken) throw CHANGED;
     const runId = chat.runIdOf(number);
@@ -167,7 +169,7 @@ export function createChats<TAgent extends AnyAgent>(options: ChatsOptions<TAgen
       turn = resumedTurn(
         runId,
         previous,
-        request.decisions.filter((decision) => !isDecided(decision, previous.runs)),
+        (request.decisions ?? []).filter((decision) => !isDecided(decision, previous.runs)),
       );
     } else throw notAwaited();
     const run = turn.runs.at(-1) as TurnRun;

@@ -27,6 +27,7 @@ export interface TurnRun {
 
 /** A turn that a later one has followed. */
 export interface EarlierTurn extends ChatTurn {
+  message: NonNullable<ChatTurn["message"]>;
   runs: TurnRun[];
   /** The input guardrails have passed the message, so the model may see it. */
   isChecked: boolean;

@@ -104,7 +104,7 @@ export function resumedTurn(runId: string, { end, ...turn }: LatestTurn, decisio
 
 /** The refusal of a decision that nothing awaits. */
 export function notAwaited(): Error {
-  return refusal(409, "No call is waiting for that decision.");
+  return refusal("not_awaited", "No call is waiting for that decision.");
 }
 
 /** The SDK saves nothing of a response that broke off, so the history is made of what the user saw, and the calls. */

@@ -19,6 +19,8 @@ export interface StoredLines {
   open(after: number): LineSource;
   /** Only on a run that `start` has just returned, until it is first read. */
   cancel?: (() => void) | undefined;
+  /** Stops this very run, on whichever instance, and does nothing once it has ended. */
+  stop?(): Promise<unknown>;
 }
 
 /** Registered, because a bundler may give each route its own copy of this module, around one store. */

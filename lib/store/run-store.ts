@@ -137,6 +137,7 @@ export function storeOn(storage: Storage): RunStore {
     const lines: StoredLines = {
       after: 0,
       cancel: () => void owner.cancel(),
+      stop: owner.cancel,
       open(after) {
         lines.cancel = undefined;
         return open(after);
@@ -180,7 +181,10 @@ export function storeOn(storage: Storage): RunStore {
     async follow(runId, options = {}) {
       const after = parseAfter(options.after);
       const found = isRunId(runId) ? await storage.find(runId) : undefined;
-      return found && toStoredRun(runId, { after, total: found.total, open: (from) => found.open(from) });
+      const stop = () => storage.cancel(runId);
+      return (
+        found && toStoredRun(runId, { after, total: found.total, open: (from) => found.open(from), stop })
+      );
     },
     status: async (runId) => (isRunId(runId) ? storage.status(runId) : undefined),
     cancel: async (runId) => isRunId(runId) && storage.cancel(runId),

@@ -315,7 +315,7 @@ describe("chats", () => {
       [text([{ type: "input_image" }], "m"), 400, "message.content[0].image"],
       [text("a", "m".repeat(513)), 413, "message.id"],
       [text("a".repeat(100_001), "m"), 413, "100000"],
-      [text([{ type: "input_image", image: "a".repeat(21 * 2 ** 20) }], "m"), 413, "files"],
+      [text([{ type: "input_image", image: `data:,${"a".repeat(21 * 2 ** 20)}` }], "m"), 413, "files"],
       [{ decisions: [] }, 400, "decisions"],
       [{ decisions: Array(101).fill(decision) }, 413, "decisions"],
       [{ decisions: [decision, decision] }, 400, "twice"],
