@@ -83,6 +83,7 @@ function answerParts(parts: RunPart[]): UiPart[] {
         ...part.citations.map((citation, n) => toSource(citation, `${index}.${n}`)),
       ];
     }
+    if (part.type === "file") return [];
     const id = uniqueId(part.callId);
     findInner(part.parts);
     const progress: UiPart = {
@@ -111,6 +112,7 @@ function stateOf({ state, output = null, approvalId, callId }: ToolPart): ToolSt
     return { state: "approval-requested", approval: { id: approvalId ?? callId } };
   if (state === "not_run" && approvalId)
     return { state: "output-denied", approval: { id: approvalId, approved: false } };
-  if (state === "preparing" || state === "running") return { state: "input-available" };
+  if (state === "preparing" || state === "running" || state === "awaiting_result")
+    return { state: "input-available" };
   return { state: "output-error", errorText: errorTextOf(state === "finished" ? "unknown" : state, output) };
 }

@@ -21,6 +21,8 @@ const MESSAGES: Record<RunErrorCode, string> = {
   max_turns: "The run reached its limit of turns.",
   incomplete: "The answer was cut short.",
   refused: "The model refused to answer.",
+  request_rejected:
+    "The model could not accept this request. It may be too long, or hold a file that the model cannot read.",
   consumer_too_slow: "The output was not read fast enough.",
   run_lost: "The run was lost before it ended.",
 };

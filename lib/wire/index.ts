@@ -2,6 +2,7 @@
 export type * from "./answer.js";
 export type * from "./records.js";
 export type {
+  BrowserResult,
   ExtractedToolCall,
   ToolCall,
   ToolCallName,

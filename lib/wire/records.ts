@@ -6,7 +6,14 @@ import type {
   RunUsage,
   TextDeltaEvent,
 } from "./answer.js";
-import type { ExtractedToolCall, ToolCall, ToolCallName, ToolStage, ToolStatus } from "./tool-calls.js";
+import type {
+  BrowserResult,
+  ExtractedToolCall,
+  ToolCall,
+  ToolCallName,
+  ToolStage,
+  ToolStatus,
+} from "./tool-calls.js";
 
 /** Why a run did not complete. After `guardrail_tripped`, withdraw the text that was shown. */
 export type RunErrorCode =
@@ -16,6 +23,7 @@ export type RunErrorCode =
   | "max_turns"
   | "incomplete"
   | "refused"
+  | "request_rejected"
   | "consumer_too_slow"
   | "run_lost";
 
@@ -65,9 +73,20 @@ export interface ToolProgressRecord {
   event?: LiveRecord;
 }
 
-/** A call that awaits approval. */
+/** An image that the model has generated, or an image or a file that a tool has returned. */
+export interface FileRecord {
+  type: "file";
+  mediaType: string;
+  filename?: string;
+  /** The call that made it. */
+  callId: string;
+  /** A `data:` URL, unless `map` has put another in its place. */
+  url: string;
+}
+
+/** A call that awaits approval or, with `inBrowser`, the page's result. */
 export interface Interruption extends ToolCall {
-  /** Only in a chat: names this one pause of the call, for a decision. */
+  /** Only in a chat: names this one pause of the call, for a decision. A browser call has none. */
   approvalId?: string;
 }
 
@@ -75,8 +94,8 @@ export interface Interruption extends ToolCall {
 export interface PausedRecord {
   type: "paused";
   toolCalls: CompletedRecord["toolCalls"];
-  /** `approved` is absent for a call that is still undecided. */
-  interruptions: (Interruption & { approved?: boolean })[];
+  /** `approved` is absent for a call that is still undecided. An answered browser call has it, and `result`. */
+  interruptions: (Interruption & { approved?: boolean; result?: BrowserResult })[];
 }
 
 /** The last record of a run that neither failed nor was aborted. */
@@ -93,7 +112,7 @@ export interface CompletedRecord<TOutput = unknown> {
   interruptions: Interruption[];
   /** At full detail only. */
   history?: unknown[];
-  /** At full detail only. */
+  /** With `emitUsage`, or at full detail. */
   usage?: RunUsage;
 }
 
@@ -116,6 +135,7 @@ export type LiveRecord =
   | ReasoningDeltaEvent
   | MessageStartEvent
   | CitationEvent
+  | FileRecord
   | AgentUpdatedRecord
   | ToolCallRecord
   | ToolOutputRecord

@@ -20,6 +20,8 @@ export interface ToolCallName {
   /** Only for a tool in a namespace. */
   namespace?: string;
   kind: ToolKind;
+  /** Only for a call to a `browserTool`, which the page runs. */
+  inBrowser?: true;
 }
 
 /** A tool call as the model made it. */
@@ -36,7 +38,12 @@ export interface ExtractedToolCall extends ToolCall {
   status?: ToolStatus;
 }
 
+/** How a call went in the page: the text that it returned, or the text of its error. */
+export type BrowserResult = { output: string } | { error: string };
+
 /** Picks the fields that name a call, and leaves its data behind. */
-export function nameOf({ callId, name, namespace, kind }: ToolCallName): ToolCallName {
-  return namespace ? { callId, name, namespace, kind } : { callId, name, kind };
+export function nameOf({ callId, name, namespace, kind, inBrowser }: ToolCallName): ToolCallName {
+  const named: ToolCallName = namespace ? { callId, name, namespace, kind } : { callId, name, kind };
+  if (inBrowser) named.inBrowser = true;
+  return named;
 }

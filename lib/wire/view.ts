@@ -1,5 +1,5 @@
-import type { Citation, FinishReason } from "./answer.js";
-import type { AbortReason, RunErrorCode } from "./records.js";
+import type { Citation, FinishReason, RunUsage } from "./answer.js";
+import type { AbortReason, FileRecord, RunErrorCode } from "./records.js";
 import type { ToolCallName, ToolStage, ToolStatus } from "./tool-calls.js";
 
 /** An error line's code, or what kept the run from being read. */
@@ -13,6 +13,8 @@ export interface RunView<TOutput = unknown> {
   parts: RunPart[];
   finishReason?: FinishReason;
   structuredOutput?: TOutput;
+  /** Where the server has `emitUsage`. */
+  usage?: RunUsage;
   error?: ViewError;
   /** The connection was lost, and `resume` is being tried. */
   reconnecting?: true;
@@ -34,7 +36,7 @@ export interface ViewError {
 }
 
 /** One thing to draw. */
-export type RunPart = TextPart | ReasoningPart | AgentPart | ToolPart;
+export type RunPart = TextPart | ReasoningPart | AgentPart | ToolPart | FilePart;
 
 /** An assistant's message. */
 export interface TextPart {
@@ -55,8 +57,14 @@ export interface AgentPart {
   name: string;
 }
 
-/** Where a call stands. `"unknown"` was under way when its run ended, and may have had its effect. */
-export type ToolState = ToolStage | "awaiting_approval" | ToolStatus | "unknown";
+/** A generated image, or a tool's image or file. */
+export type FilePart = FileRecord;
+
+/**
+ * Where a call stands. `"awaiting_result"` is a browser call that the page should run now. `"unknown"` was under way
+ * when its run ended, and may have had its effect.
+ */
+export type ToolState = ToolStage | "awaiting_approval" | "awaiting_result" | ToolStatus;
 
 /** A tool call. */
 export interface ToolPart extends ToolCallName {
