@@ -1,5 +1,6 @@
 export { type NodeResponse, sendNdjson, sendSse } from "./http/node-senders.js";
-export type { ProtocolOptions, SendOptions } from "./http/reply.js";
+export { sendRefusal, toRefusalResponse } from "./http/refusals.js";
+export type { ProtocolOptions, SendOptions, StoredRunOptions } from "./http/reply.js";
 export type { ConnectionOptions } from "./http/transmission.js";
 export { type ResponseOptions, toNdjsonResponse, toSseResponse } from "./http/web-senders.js";
 export type { DeliveryOptions } from "./lines/line-writer.js";
@@ -14,6 +15,7 @@ export type {
 export { type ReadLogOptions, type RunLogError, readRunLog } from "./log/read-run-log.js";
 export { openRunLog, type RunLog, type RunLogOptions } from "./log/run-log.js";
 export type { Protocol, ProtocolRecord, ProtocolResponse } from "./protocol/protocol.js";
+export type { Refusal, RefusalCode } from "./protocol/requests.js";
 export type { NdjsonOptions } from "./records/encoders.js";
 export type { RunOutcome } from "./run/outcome.js";
 export type { RunLogEntry, RunOptions } from "./run/read-run.js";

@@ -5,8 +5,14 @@ import type { RunOutcome } from "../run/outcome.js";
 import { cancelIfRefused } from "../sdk/claim.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
 import { type Destination, isClosed, sendHeaders, written } from "../streams/pipes.js";
-import { type ProtocolOptions, type Reply, type Sendable, type SendOptions, toReply } from "./reply.js";
-import type { ConnectionOptions } from "./transmission.js";
+import {
+  type ProtocolOptions,
+  type Reply,
+  type Sendable,
+  type SendOptions,
+  type StoredRunOptions,
+  toReply,
+} from "./reply.js";
 
 /** A response of Express, `node:http`, HTTP/2 compatibility, or Fastify's raw reply. */
 export type NodeResponse = ServerResponse | Http2ServerResponse;
@@ -23,11 +29,11 @@ export function sendNdjson<TAgent extends AnyAgent>(
   response: NodeResponse,
   options?: SendOptions<TAgent>,
 ): Promise<RunOutcome<TAgent>>;
-/** Sends a stored run as NDJSON, or status 204 for `undefined`. A client that leaves stops nothing. */
+/** Sends a stored run as NDJSON, or status 204 for `undefined`. By default, a client that leaves stops nothing. */
 export function sendNdjson(
   stored: StoredRun | undefined,
   response: NodeResponse,
-  options?: ConnectionOptions,
+  options?: StoredRunOptions,
 ): Promise<void>;
 export function sendNdjson(run: Sendable, response: NodeResponse, options?: SendOptions): Promise<unknown> {
   return send(run, false, response as ServerResponse, options);
@@ -43,7 +49,7 @@ export function sendSse<TAgent extends AnyAgent>(
 export function sendSse(
   stored: StoredRun | undefined,
   response: NodeResponse,
-  options?: ConnectionOptions & ProtocolOptions & Pick<SendOptions, "onError">,
+  options?: StoredRunOptions & ProtocolOptions,
 ): Promise<void>;
 export function sendSse(run: Sendable, response: NodeResponse, options?: SendOptions): Promise<unknown> {
   return send(run, true, response as ServerResponse, options);

@@ -7,7 +7,7 @@ import { parseEventId, protocolEncoding } from "../protocol/protocol-encoding.js
 import type { RunOutcome } from "../run/outcome.js";
 import { EMIT_OPTIONS } from "../run/selection.js";
 import { cancelIfRefused } from "../sdk/claim.js";
-import { reportError } from "../sdk/errors.js";
+import { reportError, toError } from "../sdk/errors.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
 import { checkDelays, DEFAULT_STALL_MS } from "../sdk/options.js";
 import { type Body, type ConnectionOptions, type Transmission, transmit } from "./transmission.js";
@@ -18,6 +18,12 @@ export interface SendOptions<TAgent extends AnyAgent = AnyAgent>
     ConnectionOptions {
   /** Lets the run finish for `onEnd` and `log` after the client has left. @defaultValue false */
   continueOnDisconnect?: boolean;
+}
+
+/** Options of the senders, for a stored run. */
+export interface StoredRunOptions extends ConnectionOptions, Pick<DeliveryOptions, "onError"> {
+  /** Stops the run if this client leaves before its end, as a stock Stop button does. @defaultValue false */
+  cancelOnDisconnect?: boolean;
 }
 
 /** The option that the senders of server-sent events add. */
@@ -65,7 +71,7 @@ const RUN_OPTIONS = [
 export function toReply(
   run: Sendable,
   isSse: boolean,
-  options: SendOptions & ProtocolOptions,
+  options: SendOptions & StoredRunOptions & ProtocolOptions,
   method: string | undefined,
   lastEventId: unknown,
 ): Reply {
@@ -80,6 +86,8 @@ export function toReply(
   const encoding = cancelIfRefused(run, (): Encoding => {
     checkDelays({ heartbeatMs, stallTimeoutMs });
     if (stored) refuseRunOptions(options);
+    else if (run && options.cancelOnDisconnect === false)
+      throw new TypeError("cancelOnDisconnect is for a stored run. For this one, set continueOnDisconnect.");
     if (protocol === undefined) return isSse ? sse(after) : NDJSON;
     if (!isSse)
       throw new TypeError("A protocol needs server-sent events. Pass it to sendSse or toSseResponse.");
@@ -97,11 +105,22 @@ export function toReply(
   if (stored) {
     const isOver = cancelRestart(stored, isReconnect) || after >= (stored.total ?? Infinity);
     const source = isOver || method === "HEAD" ? undefined : stored.open(protocol ? stored.after : after);
+    const report = (error: unknown) => reportError(toError(error), options.onError);
+    let stopsRun = options.cancelOnDisconnect;
+    const onFault = (error: Error): void => {
+      // We break this connection ourselves, so its client has not left.
+      stopsRun = false;
+      report(error);
+    };
     return {
       status: isOver ? 204 : 200,
       headers: { ...encoding.headers, "Run-Id": encodeURIComponent(id as string), "Run-After": `${after}` },
-      send: source && sender(source, (error) => reportError(error, options.onError)),
-      leave: () => source?.close(),
+      send: source && sender(source, onFault),
+      leave() {
+        // A source has ended both after the run's last line and when the store has cut this follower.
+        if (stopsRun && source && !source.ended) stored.stop?.().catch(report);
+        source?.close();
+      },
     };
   }
 
@@ -130,7 +149,7 @@ function refuseRunOptions(options: SendOptions): void {
     throw new TypeError(`${misplaced} belongs to store.start: a sender passes a stored run on as it is.`);
   if (options.continueOnDisconnect === false) {
     throw new TypeError(
-      "continueOnDisconnect cannot be false for a stored run. Only the store's cancel stops it.",
+      "continueOnDisconnect cannot be false for a stored run. Set cancelOnDisconnect, or call the store's cancel.",
     );
   }
 }

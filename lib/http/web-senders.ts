@@ -2,11 +2,20 @@ import type { StoredRun } from "../lines/stored-run.js";
 import { cancelIfRefused } from "../sdk/claim.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
 import { checkCallbacks } from "../sdk/options.js";
-import { type ProtocolOptions, type Reply, type Sendable, type SendOptions, toReply } from "./reply.js";
+import {
+  type ProtocolOptions,
+  type Reply,
+  type Sendable,
+  type SendOptions,
+  type StoredRunOptions,
+  toReply,
+} from "./reply.js";
 import type { Transmission } from "./transmission.js";
 
 /** Options of {@link toNdjsonResponse} and {@link toSseResponse}. */
-export interface ResponseOptions<TAgent extends AnyAgent = AnyAgent> extends SendOptions<TAgent> {
+export interface ResponseOptions<TAgent extends AnyAgent = AnyAgent>
+  extends SendOptions<TAgent>,
+    Pick<StoredRunOptions, "cancelOnDisconnect"> {
   /** The request being answered. Only it tells of HEAD, of a reconnect, and of a body that is dropped uncancelled. */
   request?: Pick<Request, "method" | "signal"> & Partial<Pick<Request, "headers">>;
   /** Gets a promise that settles when the log and `onEnd` are done, such as for Next.js's `after`. */
@@ -15,8 +24,8 @@ export interface ResponseOptions<TAgent extends AnyAgent = AnyAgent> extends Sen
 
 /**
  * Returns a run as a web `Response` of NDJSON, for Hono, Next.js and the like. The body ends cleanly on one
- * `completed` or `error` line. Cancelling it cancels the run, unless that is a stored one. `undefined` gets
- * status 204.
+ * `completed` or `error` line. Cancelling it cancels the run; a stored one only with `cancelOnDisconnect`.
+ * `undefined` gets status 204.
  *
  * @throws TypeError if `run` is neither a streamed result nor a stored run, or already has a reader.
  */

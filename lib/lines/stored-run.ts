@@ -42,7 +42,7 @@ export function parseAfter(after: unknown): number {
   const count = typeof after === "string" && /^\d*$/.test(after) ? Number(after) : (after ?? 0);
   if (Number.isSafeInteger(count) && (count as number) >= 0) return count as number;
   const message = `after must be a count of records, or its decimal text, not ${JSON.stringify(after)}.`;
-  throw Object.assign(new RangeError(message), { status: 400 });
+  throw Object.assign(new RangeError(message), { status: 400, code: "invalid_request", expose: true });
 }
 
 function readRecords(source: LineSource): AsyncGenerator<RunOutputRecord, void> {
