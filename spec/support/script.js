@@ -1,5 +1,6 @@
 import { Agent, run, tool } from "@openai/agents";
 import { reportSubAgent } from "run-output-stream";
+import { findMalformed, findUnsupported } from "./history-rules.js";
 
 /**
  * A model that plays one script per request. In a script, a string is a text delta, a function is awaited
@@ -29,6 +30,38 @@ export class ScriptModel {
     if (text) output.unshift(message(text));
     const usage = { inputTokens: 3, outputTokens: 2, totalTokens: 5 };
     yield { type: "response_done", response: { id: `response_${turn}`, usage, output } };
+  }
+}
+
+/** A scripted model that refuses what providers refuse. A refused request is in `refusals`, and plays no script. */
+export class StrictModel extends ScriptModel {
+  /** Each is `{ reason, status, request }`. */
+  refusals = [];
+  /** The files and images that it takes. With no image among them, an image gets llama.cpp's 500. */
+  mediaTypes = ["image/png", "application/pdf", "text/plain"];
+  /** The most characters that the JSON of a request's items may have. */
+  maxLength = Infinity;
+  /** Unless a test sets this, a malformed history fails that test, even if the chat recovers from it. */
+  expectsMalformed = false;
+  #responses = [];
+
+  async *getStreamedResponse(request) {
+    request.signal.throwIfAborted();
+    const malformed = findMalformed(request.input, this.#responses);
+    const refusal = malformed ?? findUnsupported(request.input, this);
+    if (refusal) {
+      this.refusals.push({ ...refusal, request });
+      if (malformed && !this.expectsMalformed) {
+        const failure = new Error(`The model was sent ${refusal.reason}: ${JSON.stringify(request.input)}`);
+        process.nextTick(fail(failure));
+      }
+      const { reason, ...status } = refusal;
+      throw Object.assign(new Error(`The provider refuses ${reason}.`), status);
+    }
+    for await (const event of super.getStreamedResponse(request)) {
+      if (event.type === "response_done") this.#responses.push(event.response.output);
+      yield event;
+    }
   }
 }
 
@@ -104,6 +137,10 @@ export function makeTool(name, execute = () => "ok", options = {}) {
 
 export const makeAgent = (scripts, config) =>
   new Agent({ name: "A", model: new ScriptModel(scripts), ...config });
+
+/** As `makeAgent`, with a `StrictModel`. `config.provider` has that model's settings, such as `maxLength`. */
+export const makeStrictAgent = (scripts, { provider, ...config } = {}) =>
+  makeAgent(scripts, { model: Object.assign(new StrictModel(scripts), provider), ...config });
 
 export const stream = (agent, { input = "hi", ...options } = {}) =>
   run(agent, input, { stream: true, ...options });
