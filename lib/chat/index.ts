@@ -1,3 +1,4 @@
 export type { ChatMessage, ChatRequest, ChatTurn, Decision } from "../protocol/requests.js";
+export { type BrowserToolOptions, browserTool } from "./browser-tool.js";
 export { type ChatRunOptions, type Chats, type ChatsOptions, createChats } from "./chats.js";
 export type { ChatStorage } from "./saved-chat.js";

@@ -6,6 +6,9 @@ import { type Draft, draftOf, findCall, put } from "./draft.js";
 /** Deeper than any real chain of sub-agents, and shallow enough for the stack. */
 const MAX_DEPTH = 100;
 
+/** The states of a call that is not over. */
+export const OPEN: ToolState[] = ["preparing", "running", "awaiting_approval", "awaiting_result"];
+
 /** Applies one record. One that changes nothing leaves the draft as it was. */
 export function addRecord(draft: Draft, record: LiveRecord, depth = 0): void {
   const { parts, earlier } = draft;
@@ -44,6 +47,7 @@ export function addRecord(draft: Draft, record: LiveRecord, depth = 0): void {
       }));
       break;
     case "tool_output":
+      if (repeatsResult(draft, record)) break;
       changeTool(draft, record.item, CONTINUABLE, (part) => ({
         ...part,
         state: record.status ?? "ok",
@@ -52,20 +56,19 @@ export function addRecord(draft: Draft, record: LiveRecord, depth = 0): void {
       }));
       break;
     case "tool_progress":
-      if (depth < MAX_DEPTH) addProgress(draft, record, depth);
+      if (depth < MAX_DEPTH && !repeatsResult(draft, record)) addProgress(draft, record, depth);
   }
 }
 
 /**
  * Returns the parts as they stand once their run is over: nothing is under way, and nothing is empty.
- * @param awaiting gives the part in its place, for a call that awaits approval.
+ * @param awaiting gives the part in its place, for a call that the run has paused for.
  */
 export function settle(parts: RunPart[], awaiting?: (part: ToolPart) => ToolPart | undefined): RunPart[] {
   return mapParts(parts, (part) => {
     if (part.type === "text" && isEmpty(part) && part.citations.length === 0) return undefined;
     if (part.type !== "tool") return part;
-    const isOpen = ["preparing", "running", "awaiting_approval"].includes(part.state);
-    return awaiting?.(part) ?? (isOpen ? { ...part, state: "unknown" } : part);
+    return awaiting?.(part) ?? (OPEN.includes(part.state) ? { ...part, state: "unknown" } : part);
   });
 }
 
@@ -88,8 +91,23 @@ export function allParts(parts: RunPart[]): RunPart[] {
 }
 
 /** Returns a part for a call that has not been heard of before. */
-export function newTool({ callId, name, namespace, kind }: ToolCallName): ToolPart {
-  return { type: "tool", callId, name, ...(namespace && { namespace }), kind, state: "preparing" };
+export function newTool({ callId, name, namespace, kind, inBrowser }: ToolCallName): ToolPart {
+  return {
+    type: "tool",
+    callId,
+    name,
+    ...(namespace && { namespace }),
+    kind,
+    ...(inBrowser && { inBrowser }),
+    state: "preparing",
+  };
+}
+
+/** Returns the record that a sub-agent has reported, however deep, or else the record itself. */
+export function innermost(record: LiveRecord): LiveRecord {
+  let inner = record;
+  while (inner?.type === "tool_progress" && inner.event) inner = inner.event;
+  return inner;
 }
 
 /** Returns the test for a tool in one of these states. */
@@ -101,7 +119,7 @@ type Test = (part: ToolPart) => boolean;
 
 /** A call that goes on, best match first. One that a pause or a cut left `"unknown"` can be taken up again. */
 const CONTINUABLE: Test[] = [
-  inState("preparing", "running", "finished", "awaiting_approval"),
+  inState(...OPEN, "finished"),
   inState("unknown"),
   // A chat's turn says that a call was rejected before the SDK gives its output.
   (part) => part.state === "not_run" && part.approvalId !== undefined && !("output" in part),
@@ -114,6 +132,19 @@ function isUncalled({ state, kind, arguments: args }: ToolPart): boolean {
   return state === "preparing" || (hasRun && typeof args !== "object");
 }
 
+/** A `paused` record gives a browser call its result. The run that goes on then reports that call once more. */
+function repeatsResult(draft: Draft, record: LiveRecord): boolean {
+  const { item, stage, status } = innermost(record) as {
+    item?: ToolCallName;
+    stage?: string;
+    status?: string;
+  };
+  const isEnding = stage ? stage !== "preparing" : status === "ok" || status === "failed";
+  if (!item?.inBrowser || !isEnding) return false;
+  const latest = draft.parts[findCall(draft, item, () => true)];
+  return latest !== undefined && inState("ok", "failed")(latest);
+}
+
 function addProgress(draft: Draft, record: ToolProgressRecord, depth: number): void {
   const { item, stage, delta, event } = record;
   if (stage === "preparing") {
@@ -123,10 +154,7 @@ function addProgress(draft: Draft, record: ToolProgressRecord, depth: number): v
   }
   if (stage !== "running" && stage !== "finished") return;
   // Without tool_output, an earlier call with the same id stays "finished", and a new start is not its own.
-  const tests =
-    stage === "running"
-      ? [inState("preparing", "running", "awaiting_approval"), inState("unknown")]
-      : CONTINUABLE;
+  const tests = stage === "running" ? [inState(...OPEN), inState("unknown")] : CONTINUABLE;
   changeTool(draft, item, tests, (part) => {
     const inner = draftOf(part);
     const before = inner.parts;

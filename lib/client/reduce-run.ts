@@ -1,17 +1,13 @@
-import type {
-  CompletedRecord,
-  Interruption,
-  LiveRecord,
-  PausedRecord,
-  RunOutputRecord,
-} from "../wire/records.js";
+import type { CompletedRecord, LiveRecord, PausedRecord, RunOutputRecord } from "../wire/records.js";
 import type { ToolCallName } from "../wire/tool-calls.js";
-import type { RunPart, RunView, ToolPart, ViewError } from "../wire/view.js";
+import type { RunPart, RunView, ToolPart, ToolState, ViewError } from "../wire/view.js";
 import { type Draft, draftOf, findCall, remove } from "./draft.js";
-import { addRecord, allParts, inState, mapParts, newTool, settle } from "./parts.js";
+import { addRecord, allParts, innermost, inState, mapParts, newTool, OPEN, settle } from "./parts.js";
 import { readErrorRecord } from "./run-output-error.js";
 
-const hasNoOutput = inState("preparing", "running", "finished", "awaiting_approval", "unknown");
+type Asked = PausedRecord["interruptions"][number];
+
+const hasNoOutput = inState(...OPEN, "finished", "unknown");
 
 /**
  * Returns the view that follows from one more record. Start from `undefined`.
@@ -76,6 +72,7 @@ function endRun(view: RunView, record: Exclude<RunOutputRecord, LiveRecord>): Ru
   const parts = withApprovals(
     withStatuses(view.parts, listOf(record.toolCalls)),
     listOf(record.interruptions),
+    record.type === "paused",
   );
   if (record.type === "paused") return beginRun({ status: "approval_required", parts });
   const { finishReason, structuredOutput } = record;
@@ -109,10 +106,10 @@ function isAnswerUnseen(parts: RunPart[], { finalOutput, answeredByTool }: Compl
 }
 
 /** Settles the parts, and gives each call that was asked about a part that says what was decided. */
-function withApprovals(before: RunPart[], interruptions: PausedRecord["interruptions"]): RunPart[] {
+function withApprovals(before: RunPart[], interruptions: Asked[], hasGoneOn: boolean): RunPart[] {
   const open = groupBy(allParts(before).filter(hasNoOutput));
   const parts = interruptions.length > 0 ? [...before] : before;
-  const asked = new Map<RunPart, Interruption & { approved?: boolean }>();
+  const asked = new Map<RunPart, Asked>();
   for (const call of interruptions) {
     const found = open.get(keyOf(call))?.pop();
     asked.set(found ?? (parts[parts.push(newTool(call)) - 1] as ToolPart), call);
@@ -120,11 +117,25 @@ function withApprovals(before: RunPart[], interruptions: PausedRecord["interrupt
   return settle(parts, (part) => {
     const call = asked.get(part);
     if (!call) return undefined;
-    const { approved, approvalId } = call;
-    const state = approved === undefined ? "awaiting_approval" : approved ? "running" : "not_run";
+    const { approvalId, result } = call;
+    const state = stateOf(call, hasGoneOn);
     if (part.state === state && part.approvalId === approvalId) return part;
-    return { ...part, state, arguments: call.arguments, ...(approvalId && { approvalId }) };
+    return {
+      ...part,
+      state,
+      arguments: call.arguments,
+      ...(approvalId && { approvalId }),
+      ...(result && { output: result.error ?? result.output }),
+    };
   });
+}
+
+function stateOf({ approved, inBrowser, result }: Asked, hasGoneOn: boolean): ToolState {
+  if (result) return result.error === undefined ? "ok" : "failed";
+  if (approved) return "running";
+  if (!inBrowser) return approved === undefined ? "awaiting_approval" : "not_run";
+  // The page may have run a call that it never answered. Only the latest pause asks it to run one.
+  return approved === false ? "unknown" : hasGoneOn ? "running" : "awaiting_result";
 }
 
 /** The last record says how each call went, even where the server sends no `tool_output`. */
@@ -144,12 +155,13 @@ function withStatuses(parts: RunPart[], calls: CompletedRecord["toolCalls"]): Ru
  * that call itself, the part inside it takes over.
  */
 function removeStandIn(draft: Draft, record: LiveRecord): void {
-  let inner = record;
-  while (inner?.type === "tool_progress" && inner.event) inner = inner.event;
+  const inner = innermost(record);
   const { item } = (inner ?? {}) as { item?: ToolCallName };
   if (inner === record || !item) return;
   const isStandIn = (part: ToolPart) =>
-    part.state === "awaiting_approval" || (part.approvalId !== undefined && !("output" in part));
+    part.state === "awaiting_approval" ||
+    part.state === "awaiting_result" ||
+    (part.approvalId !== undefined && !("output" in part));
   const index = findCall(draft, item, isStandIn);
   if (index >= 0) remove(draft, index);
 }

@@ -1,9 +1,8 @@
-import type { AgentInputItem } from "@openai/agents";
 import { codeOf, providerFailureOf, refusalOf } from "../sdk/error-codes.js";
 import { notesOn, toError } from "../sdk/errors.js";
 import type { CompletedEvent, RunErrorEvent, RunOutputEvent } from "../sdk/events.js";
 import { scrubHistoryItem, scrubOutput } from "../sdk/mcp-secrets.js";
-import { readCall } from "../sdk/tools/tool-items.js";
+import { readInterruption } from "../sdk/tools/browser-calls.js";
 import { resultItems } from "../sdk/tools/tool-pairing.js";
 import { maskException } from "../sdk/tools/tool-status.js";
 import type { CompletedRecord, ErrorRecord, RunErrorCode } from "../wire/records.js";
@@ -105,9 +104,9 @@ export class RecordMaker {
       finishReason: event.finishReason,
       lastAgent: { name: event.lastAgent.name },
       toolCalls: this.toCalls(event.toolCalls),
-      interruptions: event.interruptions.flatMap(({ rawItem, approvalId }) => {
-        const call = readCall(rawItem as AgentInputItem);
-        return call ? { ...call, approvalId } : [];
+      interruptions: event.interruptions.flatMap((item) => {
+        const call = readInterruption(item);
+        return call ? { ...call, approvalId: item.approvalId } : [];
       }),
       ...(this.#isFull && { history: event.history.map(scrubHistoryItem), usage: event.usage }),
     };

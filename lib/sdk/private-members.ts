@@ -84,6 +84,14 @@ export function decisionOn(
   return runContext.isToolApproved({ toolName, callId });
 }
 
+/** Returns the namespace that `toolNamespace` has put a tool in. Without it, a browser tool there asks for approval. */
+export function namespaceOf(tool: object): string | undefined {
+  const key = Object.getOwnPropertySymbols(tool).find(
+    ({ description }) => description === "functionToolNamespace",
+  );
+  return key && Reflect.get(tool, key);
+}
+
 /** Returns the id of the run's trace, if tracing is on. Without it, the log has no `traceId`. */
 export function traceIdOf({ state }: StreamedRun): string | undefined {
   const id = state._trace?.traceId;

@@ -40,7 +40,7 @@ export class RunTranslator implements SubAgent {
     this.#scope = scope;
     this.hold = holdText(scope.holdText, publish, {
       speaker: () => this.speaker,
-      isInputChecked: () => isInputChecked?.() ?? this.#hasItem,
+      isInputChecked: () => isInputChecked?.() ?? (this.#hasItem || agent.inputGuardrails.length === 0),
     });
     this.tools = new ToolTracker(
       {

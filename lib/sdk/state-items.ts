@@ -8,6 +8,7 @@ import { isAssistantMessage, textOf } from "./models/messages.js";
 import { decisionOn, finishedCallItems, latestItems, latestToolCalls } from "./private-members.js";
 import type { RunTranslator } from "./run-translator.js";
 import type { SpendMeter } from "./spend-meter.js";
+import { markBrowserCall, readInterruption } from "./tools/browser-calls.js";
 import { identify, isMcpMessage, readCall, readResult } from "./tools/tool-items.js";
 import type { ToolTracker } from "./tools/tool-tracker.js";
 
@@ -51,7 +52,7 @@ export class StateItems {
     for (const request of this.#interruptions) {
       // The agent that asked may be a sub-agent, whose stream says nothing until the approved tool is done.
       tools.follow(request.agent);
-      const call = readCall(request.rawItem as AgentInputItem) as ToolCall;
+      const call = readInterruption(request) as ToolCall;
       asked.set(call.callId, decisionOn(this.#result, request, call.callId));
       boundary.interruptions.push({ ...call, approved: asked.get(call.callId) });
     }
@@ -66,9 +67,9 @@ export class StateItems {
     }
     const resumed = latestToolCalls(this.#result).flatMap((toolCall) => {
       const item = open.get((toolCall as { callId: string }).callId);
-      return item
-        ? { item, toolCall, name: nameOf(readCall(item.rawItem as AgentInputItem) as ToolCall) }
-        : [];
+      if (item?.type !== "tool_call_item") return [];
+      const call = markBrowserCall(readCall(item.rawItem as AgentInputItem) as ToolCall, item.agent);
+      return { item, toolCall, name: nameOf(call) };
     });
     // A call that asked nothing itself is a sub-agent's, which goes on whatever was decided inside it.
     boundary.running = resumed.map(({ name }) => name).filter(({ callId }) => !asked.has(callId));

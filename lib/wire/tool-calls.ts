@@ -39,7 +39,7 @@ export interface ExtractedToolCall extends ToolCall {
 }
 
 /** How a call went in the page: the text that it returned, or the text of its error. */
-export type BrowserResult = { output: string } | { error: string };
+export type BrowserResult = { output: string; error?: undefined } | { error: string; output?: undefined };
 
 /** Picks the fields that name a call, and leaves its data behind. */
 export function nameOf({ callId, name, namespace, kind, inBrowser }: ToolCallName): ToolCallName {

@@ -7,6 +7,7 @@ import {
   type ToolStatus,
 } from "../../wire/tool-calls.js";
 import type { ToolCallEvent, ToolOutputEvent } from "../events.js";
+import { markBrowserCall } from "./browser-calls.js";
 import { isMcpMessage, readCall, readResult } from "./tool-items.js";
 import { isPlaceholder, statusOf } from "./tool-status.js";
 
@@ -55,7 +56,8 @@ export class ToolPairing<TProgress = never> {
   add(item: AgentInputItem | RunItem, knownStatus?: ToolStatus): (ToolCallEvent | ToolOutputEvent)[] {
     const rawItem = ("rawItem" in item ? item.rawItem : item) as AgentInputItem;
     const agent = "agent" in item ? item.agent.name : undefined;
-    const call = readCall(rawItem);
+    const named = readCall(rawItem);
+    const call = named && markIn(item, named);
     if (call && item.type === "handoff_call_item") this.#handoffs.add(`${agent}\n${call.callId}`);
     if (NOT_TOOLS.has(item.type ?? "") || isMcpMessage(rawItem)) return [];
     const events: (ToolCallEvent | ToolOutputEvent)[] = [];
@@ -73,7 +75,7 @@ export class ToolPairing<TProgress = never> {
     // Of several handoffs at once the SDK takes one, and answers the others as if they were tools.
     if (!waiting && this.#handoffs.has(`${agent}\n${result.call.callId}`)) return events;
 
-    const entry = waiting ?? this.#record(result.call);
+    const entry = waiting ?? this.#record(markIn(item, result.call));
     const output = item.type === "tool_call_output_item" ? item.output : result.output;
     const status = knownStatus ?? statusOf(item, rawItem, result.output);
     Object.assign(entry, { hasOutput: true }, output !== undefined && { output }, status && { status });
@@ -111,6 +113,13 @@ export class ToolPairing<TProgress = never> {
     else this.#open.delete(id);
     return changed;
   }
+}
+
+/** Only a run item has its agent, and so can show that a call is the browser's. */
+function markIn(item: AgentInputItem | RunItem, call: ToolCall): ToolCall {
+  return item.type === "tool_call_item" || item.type === "tool_call_output_item"
+    ? markBrowserCall(call, item.agent)
+    : call;
 }
 
 function idOf({ kind, callId }: ToolCallName): string {

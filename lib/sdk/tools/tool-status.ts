@@ -4,6 +4,9 @@ import type { ToolKind, ToolStatus } from "../../wire/tool-calls.js";
 /** The text that the SDK puts in place of the output of a tool that was cancelled. */
 export const ABORTED = "aborted";
 
+/** What the SDK tells the model of a tool that threw, or whose arguments do not fit its schema. */
+export const TOOL_ERROR = "An error occurred while running the tool. Please try again.";
+
 /** The SDK sets no flag on a tool that throws or times out. Only these stock messages show it. */
 const FAILED =
   /^(An error occurred while running the tool\. Please try again\.( Error: .*)?|Tool '.*' timed out after [\d.]+ms\.)$/s;
@@ -33,10 +36,11 @@ export function statusInText(text: unknown): ToolStatus | undefined {
 
 /** Replaces what may be an exception's text in a failed shell's or patch's output, as the SDK does for a function. */
 export function maskException(kind: ToolKind, output: unknown): unknown {
-  const masked = "An error occurred while running the tool. Please try again.";
-  if (kind === "apply_patch") return masked;
+  if (kind === "apply_patch") return TOOL_ERROR;
   if (kind !== "shell" || !Array.isArray(output)) return output;
-  return output.map((entry) => (entry?.outcome?.exitCode === null ? { ...entry, stderr: masked } : entry));
+  return output.map((entry) =>
+    entry?.outcome?.exitCode === null ? { ...entry, stderr: TOOL_ERROR } : entry,
+  );
 }
 
 /** Returns how a tool finished. A run item always shows it; a history item may not. */
@@ -49,12 +53,12 @@ export function statusOf(
   if (item.executionStatus !== "executed" && runsLocally(raw, item.output)) return "not_run";
   // What is left open is a function's own output, or a shell that either threw or was rejected.
   const status = statusInItem(raw, output);
-  if (raw.type === "function_call_result") return status === "failed" || isMcpError(item) ? "failed" : "ok";
+  if (raw.type === "function_call_result") return status === "failed" || isFlagged(item) ? "failed" : "ok";
   return status ?? "failed";
 }
 
-/** The SDK shows an MCP result's flag to the server's `customDataExtractor`, and leaves it on a list of parts. */
-function isMcpError({ customData, output }: Extract<RunItem, { type: "tool_call_output_item" }>): boolean {
+/** The `customDataExtractor` of an MCP server or a browser tool passes `isError` on. MCP also leaves it on a list of parts. */
+function isFlagged({ customData, output }: Extract<RunItem, { type: "tool_call_output_item" }>): boolean {
   return customData?.isError === true || (Array.isArray(output) && Reflect.get(output, "isError") === true);
 }
 

@@ -7,6 +7,7 @@ import {
   type ToolStatus,
 } from "../../wire/tool-calls.js";
 import type { AnyAgent, ToolCallEvent, ToolOutputEvent } from "../events.js";
+import { markBrowserCall } from "./browser-calls.js";
 import { isHandoff } from "./handoffs.js";
 import { type Breakdown, lostOutputs } from "./lost-outputs.js";
 import { type CallHost, OpenCall } from "./open-call.js";
@@ -52,13 +53,15 @@ export class ToolTracker {
 
   /** Takes what the raw events of `agent`'s model say of a call. */
   fromModel(agent: AnyAgent, name: ToolCallName, stage: ToolStage, delta?: string): void {
-    if (!this.#pairing.progressOf(name)) {
+    let call = this.#pairing.progressOf(name);
+    if (!call) {
       if (name.kind === "function" && this.#finished.get(agent)?.has(name.callId)) return;
       // The stream of a run that is adapted late begins with an earlier agent's events.
       const speakers = agent.tools.some((tool) => tool.name === name.name) ? [agent] : this.#agents.keys();
       if ([...speakers].some((speaker) => isHandoff(name.name, speaker))) return;
+      call = this.#openCall(markBrowserCall(name, agent));
     }
-    this.#openCall(name).fromModel(stage, delta);
+    call.fromModel(stage, delta);
   }
 
   /** Takes over a call that was made before a pause. Its tool may have started before `run` returned. */
