@@ -1,6 +1,8 @@
 // This folder imports nothing from outside it at run time, so that a page can load it as it is.
 export type * from "../wire/index.js";
 export type * from "../wire/view.js";
+export { type BrowserTools, createBrowserToolRunner } from "./browser-tools.js";
+export { type ChatConnection, type ChatConnectionOptions, createChatConnection } from "./chat-connection.js";
 export type { Resume } from "./connection.js";
 export type { ReadOptions } from "./read-batches.js";
 export { type ReadRecord, readRunOutput } from "./read-run-output.js";

@@ -55,5 +55,6 @@ function describe(thrown: unknown): ViewError {
   const { code, status, message: detail } = thrown;
   if (code === "truncated") return { code, message: "The connection was lost." };
   if (code === "http_status") return { code, message: "The server could not answer.", status };
+  if (status !== undefined) return { code, message: detail, status };
   return { code, message: "The answer could not be read.", detail };
 }

@@ -1,13 +1,13 @@
 import type { AbortReason, ErrorRecord } from "../wire/records.js";
 import type { RunOutputErrorCode } from "../wire/view.js";
 
-/** Thrown by `readRunOutput` when a run failed or could not be read to its end; `code` says which. */
+/** Thrown when a request was refused, or a run failed or could not be read to its end; `code` says which. */
 export class RunOutputError extends Error {
   override readonly name = "RunOutputError";
   readonly code: RunOutputErrorCode;
   /** For `invalid_line` and `line_too_long`: the line's number, from 1. */
   readonly line?: number;
-  /** For `http_status`: the response's status. */
+  /** For a refusal, and for `http_status`: the response's status. */
   readonly status?: number;
   /** For `run_aborted`: a store's `cancel`, or a shutdown. */
   readonly reason?: AbortReason;

@@ -1,4 +1,7 @@
+import type { RunOutputErrorCode } from "../wire/view.js";
 import { RunOutputError } from "./run-output-error.js";
+
+const MAX_SENTENCE_LENGTH = 2000;
 
 type Chunk = Uint8Array | string;
 
@@ -58,14 +61,28 @@ function fromResponse({ ok, status, body, type, headers }: ResponseLike): OpenSo
     after: /^\d+$/.test(after) ? Number(after) : undefined,
     runId: headers?.get("Run-Id") ?? undefined,
     isFetched: type === "basic" || type === "cors",
-    read: () =>
-      ok
-        ? chunks.read()
-        : Promise.reject(
-            new RunOutputError("http_status", `The server answered with status ${status}.`, { status }),
-          ),
+    read: () => (ok ? chunks.read() : throwFailure(status, headers?.get("Refusal-Code"), chunks)),
     cancel: () => chunks.cancel(),
   };
+}
+
+/** Only a refusal's body is read. Any other may be a proxy's page or a stack trace, which is not for an end user. */
+async function throwFailure(status: number, code: string | null | undefined, body: Chunks): Promise<never> {
+  const fallback = `The server answered with status ${status}.`;
+  if (!code) throw new RunOutputError("http_status", fallback, { status });
+  const sentence = await readSentence(body).catch(() => "");
+  throw new RunOutputError(code as RunOutputErrorCode, sentence || fallback, { status });
+}
+
+async function readSentence(body: Chunks): Promise<string> {
+  const decoder = new TextDecoder();
+  let text = "";
+  while (text.length < MAX_SENTENCE_LENGTH) {
+    const { done, value } = await body.read();
+    if (done) break;
+    text += typeof value === "string" ? value : decoder.decode(value, { stream: true });
+  }
+  return text.slice(0, MAX_SENTENCE_LENGTH);
 }
 
 function fromIterable(source: AsyncIterable<Chunk> & { destroy?(): void }): Chunks {

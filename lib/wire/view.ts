@@ -2,9 +2,26 @@ import type { Citation, FinishReason, RunUsage } from "./answer.js";
 import type { AbortReason, FileRecord, RunErrorCode } from "./records.js";
 import type { ToolCallName, ToolStage, ToolStatus } from "./tool-calls.js";
 
-/** An error line's code, or what kept the run from being read. */
+/** Why a chat refuses a request. A page can rely on these, while a refusal's message may change. */
+export type RefusalCode =
+  | "invalid_request"
+  | "too_large"
+  | "turn_running"
+  | "not_awaited"
+  | "turn_paused"
+  | "chat_busy"
+  | "unknown_turn"
+  | "storage_unavailable";
+
+/** An error line's code, a response's `Refusal-Code`, or what else kept the run from being read. */
 export type RunOutputErrorCode =
-  RunErrorCode | "truncated" | "http_status" | "invalid_line" | "line_too_long";
+  | RunErrorCode
+  | RefusalCode
+  | "server_error"
+  | "truncated"
+  | "http_status"
+  | "invalid_line"
+  | "line_too_long";
 
 /** All that a page needs to draw a run. A view is plain data. It is never changed, and unchanged parts keep their identity. */
 export interface RunView<TOutput = unknown> {
@@ -29,7 +46,7 @@ export interface ViewError {
   message: string;
   /** For `run_aborted`: the user's own Stop, or a shutdown, after which a retry makes sense. */
   reason?: AbortReason;
-  /** For `http_status`. */
+  /** For a refusal, and for `http_status`. */
   status?: number;
   /** For input that cannot be read: what is wrong with it, in a developer's terms. */
   detail?: string;
