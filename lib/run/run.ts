@@ -1,3 +1,4 @@
+import { noteFailedRequest } from "../sdk/error-codes.js";
 import { abortError, annotate, toError } from "../sdk/errors.js";
 import type { LiveEvent, RunEvent, StreamedRun } from "../sdk/events.js";
 import { type RunSummary, SdkRun } from "../sdk/sdk-run.js";
@@ -111,7 +112,10 @@ export class Run {
       const event = await this.sdk.read();
       ending = this.#ending ??= { status: "completed", event };
     } catch (thrown) {
-      this.fail(toError(thrown));
+      const error = toError(thrown);
+      // The SDK counts a turn just before its request. An error from a hook or from `instructions` finds none open.
+      if (this.result.currentTurn > this.result.rawResponses.length) noteFailedRequest(error);
+      this.fail(error);
       ending = this.#ending as Stop;
     }
     if (ending.status !== "completed") {

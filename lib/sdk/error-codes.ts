@@ -1,5 +1,5 @@
 import type { ProviderFailure, RunErrorCode } from "../wire/records.js";
-import { notesOn } from "./errors.js";
+import { annotate, isError, notesOn } from "./errors.js";
 
 /** The fields that the SDK's error classes add. */
 interface SdkError extends Error {
@@ -10,6 +10,8 @@ interface SdkError extends Error {
 
 /** A tool's guardrail arrives wrapped in one error for each agent that it passes through. */
 const MAX_WRAPPERS = 10;
+/** With these statuses a provider refuses what a request holds, so the same request would fail again. */
+const REJECTED = new Set<unknown>([400, 413, 415, 422]);
 
 /**
  * Returns an error's code on the wire. It goes by an error's shape, since a minifier erases the names of the
@@ -36,6 +38,7 @@ interface ApiError extends Error {
   statusCode?: unknown;
   code?: unknown;
   requestID?: unknown;
+  lastError?: unknown;
   responseHeaders?: Record<string, string>;
   data?: { error?: { code?: unknown; type?: unknown } };
 }
@@ -50,6 +53,22 @@ export function providerFailureOf(error: ApiError): ProviderFailure | undefined 
     requestId: error.requestID ?? headers?.["x-request-id"] ?? headers?.["request-id"],
   }).filter(([, value]) => typeof value === "string" || typeof value === "number");
   return fields.length > 0 ? Object.fromEntries(fields) : undefined;
+}
+
+/**
+ * Notes what the provider said of a failed model request, on the error that the run ends with. The AI SDK's retries
+ * and a model of the user's may have wrapped the client's error.
+ */
+export function noteFailedRequest(error: Error): void {
+  // The cause of an abort is the signal's reason, which may have a status too.
+  if (codeOf(error) !== "run_failed") return;
+  let [inner, provider]: [unknown, ProviderFailure?] = [error];
+  for (let wrappers = 0; isError(inner) && !provider?.status && wrappers <= MAX_WRAPPERS; wrappers++) {
+    provider = providerFailureOf(inner) ?? provider;
+    inner = (inner as ApiError).lastError ?? inner.cause;
+  }
+  if (provider) annotate(error, { provider });
+  if (REJECTED.has(provider?.status)) annotate(error, { code: "request_rejected" });
 }
 
 function isMaxTurns(error: Error): boolean {
