@@ -24,6 +24,7 @@ export type { CloseOptions } from "./run/runs-in-flight.js";
 export type {
   AgentUpdatedEvent,
   CompletedEvent,
+  FileEvent,
   LiveEvent,
   RunErrorEvent,
   RunOutputEvent,

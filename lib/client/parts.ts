@@ -35,6 +35,12 @@ export function addRecord(draft: Draft, record: LiveRecord, depth = 0): void {
       put(draft, index, { ...part, citations: [...part.citations, record.citation] });
       break;
     }
+    case "file": {
+      const { type, mediaType, filename, callId, url } = record;
+      if (typeof url === "string")
+        put(draft, -1, { type, mediaType, ...(filename && { filename }), callId, url });
+      break;
+    }
     case "agent_updated":
       if (record.agent) put(draft, -1, { type: "agent", name: record.agent.name });
       break;

@@ -75,20 +75,22 @@ function endRun(view: RunView, record: Exclude<RunOutputRecord, LiveRecord>): Ru
     record.type === "paused",
   );
   if (record.type === "paused") return beginRun({ status: "approval_required", parts });
-  const { finishReason, structuredOutput } = record;
+  const { finishReason, structuredOutput, usage } = record;
   const isUnseen = isAnswerUnseen(parts.slice(view.earlier), record);
   return {
     status: finishReason === "approval_required" ? finishReason : "completed",
     parts: isUnseen ? [...parts, { type: "text", text: record.finalOutput, citations: [] }] : parts,
     ...(finishReason && { finishReason }),
     ...(structuredOutput !== undefined && { structuredOutput }),
+    ...(usage && { usage }),
   };
 }
 
-/** Removes the current run's text and reasoning, at any depth. */
+/** Removes the current run's text, reasoning and files, at any depth. */
 function withdraw(parts: RunPart[], earlier: number): RunPart[] {
   return parts.flatMap((part, index): RunPart | [] => {
-    if (part.type === "text" || part.type === "reasoning") return index < earlier ? part : [];
+    if (part.type === "text" || part.type === "reasoning" || part.type === "file")
+      return index < earlier ? part : [];
     if (part.type !== "tool" || !part.parts || (index < earlier && part.earlier === undefined)) return part;
     return { ...part, parts: withdraw(part.parts, part.earlier ?? 0) };
   });

@@ -2,8 +2,8 @@ import { encodeValue, isContainer, MAX_DEPTH, TOO_LARGE } from "./encode-value.j
 
 /** What `readRunOutput` accepts by default, less room for a framing's prefix. */
 const MAX_LENGTH = 64 * 2 ** 20 - 64;
-/** The fields that hold a tool's data, and those that lead to them. */
-const TOOL_VALUES = new Set(["output", "arguments", "data"]);
+/** The fields that hold a tool's data or a file, and those that lead to them. */
+const TOOL_VALUES = new Set(["output", "arguments", "data", "url"]);
 const HOLDERS = new Set(["item", "event", "toolCalls", "interruptions", "history"]);
 /** Valid in JSON strings, but line breaks to some readers. */
 const LINE_BREAKS = ["\u0085", "\u2028", "\u2029"];

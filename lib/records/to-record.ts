@@ -1,8 +1,10 @@
+import { isUint8Array } from "node:util/types";
 import { codeOf, providerFailureOf, refusalOf } from "../sdk/error-codes.js";
 import { notesOn, toError } from "../sdk/errors.js";
 import type { CompletedEvent, RunErrorEvent, RunOutputEvent } from "../sdk/events.js";
 import { scrubHistoryItem, scrubOutput } from "../sdk/mcp-secrets.js";
 import { readInterruption } from "../sdk/tools/browser-calls.js";
+import { dataUrlOf } from "../sdk/tools/files.js";
 import { resultItems } from "../sdk/tools/tool-pairing.js";
 import { maskException } from "../sdk/tools/tool-status.js";
 import type { CompletedRecord, ErrorRecord, RunErrorCode } from "../wire/records.js";
@@ -65,6 +67,12 @@ export class RecordMaker {
         const inside = event.event && this.toRecord(event.event, depth + 1);
         return { type, item: nameOf(item), stage, delta, data, event: inside };
       }
+      case "file": {
+        // A program's own event of this type, mixed into a pipeline, has no call.
+        if (event.callId === undefined || !isUint8Array(event.data)) return event;
+        const { type, mediaType, filename, callId } = event;
+        return { type, mediaType, filename, callId, url: dataUrlOf(event) };
+      }
       case "completed":
         return this.#toCompleted(event);
       case "error":
@@ -108,7 +116,8 @@ export class RecordMaker {
         const call = readInterruption(item);
         return call ? { ...call, approvalId: item.approvalId } : [];
       }),
-      ...(this.#isFull && { history: event.history.map(scrubHistoryItem), usage: event.usage }),
+      ...(this.#isFull && { history: event.history.map(scrubHistoryItem) }),
+      ...((this.#isFull || event.emitUsage) && { usage: event.usage }),
     };
   }
 

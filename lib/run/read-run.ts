@@ -10,6 +10,7 @@ import type {
   StreamedRun,
 } from "../sdk/events.js";
 import { bufferLimit, checkCallbacks, checkDelays } from "../sdk/options.js";
+import { withFilesApart } from "../sdk/tools/files.js";
 import type { Boundary } from "../wire/records.js";
 import { type Ending, type RunOutcome, toLastEvent } from "./outcome.js";
 import { Run } from "./run.js";
@@ -98,7 +99,7 @@ export function readRun(result: StreamedRun, { ...options }: RunOptions, reader:
     if (isSelected(event, options)) {
       const before = boundaries;
       boundaries = undefined;
-      add(event, before);
+      add(options.emitFiles ? withFilesApart(event) : event, before);
     } else if (event.type === "resumed") {
       // The client has seen only the calls that asked for approval, unless these options sent it others.
       const sawCalls = options.emitToolCalls || options.emitToolProgress;
@@ -142,7 +143,11 @@ export function readRun(result: StreamedRun, { ...options }: RunOptions, reader:
     } catch (thrown) {
       fail(toError(thrown));
     }
-    await reader.end(toLastEvent(withErrors(ending)), boundaries);
+    const last = toLastEvent(withErrors(ending));
+    await reader.end(
+      options.emitUsage && last.type === "completed" ? { ...last, emitUsage: true } : last,
+      boundaries,
+    );
   }
 
   return {

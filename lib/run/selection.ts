@@ -1,5 +1,6 @@
 import { tooSlowError } from "../sdk/errors.js";
 import type { LiveEvent, RunEvent, RunOutputOptions } from "../sdk/events.js";
+import { toolFiles } from "../sdk/tools/files.js";
 
 /** The option that adds each type of event. */
 export const EMIT_OPTIONS = {
@@ -10,6 +11,7 @@ export const EMIT_OPTIONS = {
   message_start: "emitMessageStarts",
   citation: "emitCitations",
   tool_progress: "emitToolProgress",
+  file: "emitFiles",
 } as const;
 
 /** Returns whether `options` asks for an event. The same holds inside sub-agents. */
@@ -17,6 +19,7 @@ export function isSelected(event: RunEvent, options: RunOutputOptions): event is
   if (event.type === "text_delta") return true;
   if (event.type === "step_start" || event.type === "resumed" || !options[EMIT_OPTIONS[event.type]])
     return false;
+  if (event.type === "file") return !toolFiles.has(event) || Boolean(options.emitToolOutputs);
   if (event.type !== "tool_progress") return true;
   return event.event
     ? isSelected(event.event, options)

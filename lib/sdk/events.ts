@@ -7,7 +7,7 @@ import type {
   RunUsage,
   TextDeltaEvent,
 } from "../wire/answer.js";
-import type { Boundary } from "../wire/records.js";
+import type { Boundary, FileRecord } from "../wire/records.js";
 import type { ExtractedToolCall, ToolCall, ToolCallName, ToolStage, ToolStatus } from "../wire/tool-calls.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: the SDK's generics are invariant, so only `any` admits every agent
@@ -19,7 +19,7 @@ export type AnyAgent = Agent<Any, Any>;
 /** What `await run(agent, input, { stream: true })` returns, whatever its context. */
 export type StreamedRun<TAgent extends AnyAgent = AnyAgent> = StreamedRunResult<Any, TAgent>;
 
-/** Chooses the live events. `completed` is the same whatever they are. */
+/** Chooses what a run's reader gets. */
 export interface RunOutputOptions {
   /** Adds `agent_updated` for each handoff. @defaultValue false */
   emitAgentUpdates?: boolean;
@@ -35,6 +35,10 @@ export interface RunOutputOptions {
   emitCitations?: boolean;
   /** Adds `tool_progress`; with `emitToolCalls`, also for each piece of the arguments. @defaultValue false */
   emitToolProgress?: boolean;
+  /** Adds `file` for a generated image; with `emitToolOutputs`, also for a tool's images and files. @defaultValue false */
+  emitFiles?: boolean;
+  /** Puts `usage` into the public `completed` record. @defaultValue false */
+  emitUsage?: boolean;
   /**
    * Keeps text back until guardrails have passed it. Unset, it waits for the agent's own guardrails, except in
    * `toRunOutputEvents`. `true` holds every response, as a `Runner`'s guardrails need.
@@ -86,6 +90,11 @@ export interface ToolProgressEvent {
   event?: LiveEvent;
 }
 
+/** An image that the model has generated, or an image or a file that a tool has returned. */
+export interface FileEvent extends Omit<FileRecord, "url"> {
+  data: Uint8Array;
+}
+
 /** The last event of a run that neither failed nor was aborted. */
 export interface CompletedEvent<TAgent extends AnyAgent = AnyAgent> {
   type: "completed";
@@ -104,6 +113,8 @@ export interface CompletedEvent<TAgent extends AnyAgent = AnyAgent> {
   /** The calls that await approval, ready for `result.state.approve(...)`. */
   interruptions: (RunToolApprovalItem & { approvalId?: string })[];
   usage: RunUsage;
+  /** Set by the option of this name. It tells a Transform to keep `usage` in the public record. */
+  emitUsage?: true;
 }
 
 /** Takes the place of `completed` for a failed run, where `emitErrors` is set. */
@@ -122,6 +133,7 @@ export type RunOutputEvent<TAgent extends AnyAgent = AnyAgent, TOptions = RunOut
   | Enabled<TOptions, "emitReasoning", ReasoningDeltaEvent>
   | Enabled<TOptions, "emitMessageStarts", MessageStartEvent>
   | Enabled<TOptions, "emitCitations", CitationEvent>
+  | Enabled<TOptions, "emitFiles", FileEvent>
   | Enabled<TOptions, "emitToolProgress", ToolProgressEvent>;
 
 /** How a run ended. */

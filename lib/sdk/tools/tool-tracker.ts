@@ -8,6 +8,7 @@ import {
 } from "../../wire/tool-calls.js";
 import type { AnyAgent, ToolCallEvent, ToolOutputEvent } from "../events.js";
 import { markBrowserCall } from "./browser-calls.js";
+import { fileEvents } from "./files.js";
 import { isHandoff } from "./handoffs.js";
 import { type Breakdown, lostOutputs } from "./lost-outputs.js";
 import { type CallHost, OpenCall } from "./open-call.js";
@@ -152,5 +153,6 @@ export class ToolTracker {
     if (durationMs !== undefined) event.durationMs = durationMs;
     this.reported.set(item, event.status);
     this.#host.publish(event);
+    for (const file of fileEvents(event)) this.#host.publish(file);
   }
 }
