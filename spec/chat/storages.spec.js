@@ -1,0 +1,38 @@
+import { expect } from "chai";
+import Keyv from "keyv";
+import pg from "pg";
+import { createClient } from "redis";
+import { postgresStorage, redisStorage, sqliteStorage } from "run-output-stream/chat";
+import { mapStorage } from "../../dist/chat/map-storage.js";
+import { hasNodeSqlite } from "../support/databases.js";
+import { behavesLikeSqlite } from "./sqlite-suite.js";
+import { behavesLikeAStorage } from "./storage-suite.js";
+
+describe("a storage on a Map", () => {
+  const map = new Map();
+  beforeEach(() => map.clear());
+  behavesLikeAStorage(() => ({ storage: mapStorage(map), rows: () => [...map] }));
+});
+
+if (hasNodeSqlite) describe("a storage on node:sqlite", () => behavesLikeSqlite("node:sqlite"));
+
+describe("the storages of databases", () => {
+  it("refuse what is not their client, and say what is", () => {
+    const others = [
+      undefined,
+      null,
+      "chats.db",
+      {},
+      new Map(),
+      new Keyv(),
+      new pg.Client(),
+      Promise.resolve(),
+    ];
+    for (const wrong of [...others, createClient(), { exec() {}, prepare() {} }])
+      expect(() => sqliteStorage(wrong)).to.throw(TypeError, /node:sqlite .* or better-sqlite3/);
+    for (const wrong of [...others, createClient()])
+      expect(() => postgresStorage(wrong)).to.throw(TypeError, "a Pool from pg");
+    for (const wrong of [...others, new pg.Pool()])
+      expect(() => redisStorage(wrong)).to.throw(TypeError, "node-redis");
+  });
+});
