@@ -1,7 +1,18 @@
-export type { ChatMessage, ChatRequest, ChatTurn, Decision } from "../protocol/requests.js";
+export type {
+  ChatMessage,
+  ChatRequest,
+  ChatTurn,
+  Decision,
+  PageResult,
+  Refusal,
+  RefusalCode,
+} from "../protocol/requests.js";
 export { type BrowserToolOptions, browserTool } from "./browser-tool.js";
-export { type ChatRunOptions, type Chats, type ChatsOptions, createChats } from "./chats.js";
+export { type Chats, createChats, type TurnsOptions } from "./chats.js";
+export type { KeyValueStorage } from "./format-1.js";
+export { mapStorage } from "./map-storage.js";
+export type { AgentChoice, ChatOutcome, ChatRunOptions, ChatsOptions } from "./options.js";
 export { type PostgresPool, postgresStorage } from "./postgres-storage.js";
 export { type RedisChatClient, redisStorage } from "./redis-storage.js";
-export type { ChatStorage } from "./saved-chat.js";
 export { type SqliteDatabase, sqliteStorage } from "./sqlite-storage.js";
+export type { ChatStorage, JournalPage, JournalVersion } from "./storage.js";

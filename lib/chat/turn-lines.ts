@@ -1,57 +1,98 @@
-import { type LineSource, type Lines, mapSource, splitLines } from "../lines/lines.js";
-import { linesOf, type StoredLines, type StoredRun, toStoredRun } from "../lines/stored-run.js";
-import { iterate } from "../run/source.js";
-import { errorLine } from "../store/keep-lines.js";
-import type { LatestTurn, TurnRun } from "./saved-chat.js";
-import { recordOf } from "./turns.js";
+// What a turn's client is sent, as the journal keeps it, and the view that this adds up to.
+import { applyRecords } from "../client/reduce-run.js";
+import type { Lines } from "../lines/lines.js";
+import type { ProtocolRecord } from "../protocol/protocol.js";
+import { decodeRecord, encodeDelta, encodeRecord } from "../records/encode-record.js";
+import type { CompletedRecord, RunOutputRecord } from "../wire/records.js";
+import { nameOf } from "../wire/tool-calls.js";
+import type { RunPart, RunView } from "../wire/view.js";
+import type { Answers, Turn } from "./facts.js";
 
-/**
- * Returns a turn as one sequence: the saved lines that precede its last run, and then that run from the store.
- * @param stored without it, the saved lines are all that there is.
- */
-export function joinTurn(
-  id: string,
-  saved: string[],
-  { runId, after: before }: TurnRun,
-  stored: StoredRun | undefined,
-  after: number,
-): StoredRun {
-  const live = linesOf(stored);
-  const open = (from: number): LineSource => {
-    const rest = saved.slice(from, live ? before : undefined);
-    let first: Lines | undefined =
-      rest.length > 0 ? { text: `${rest.join("\n")}\n`, count: rest.length } : undefined;
-    const source = live?.open(Math.max(from - before, 0)) ?? {
-      read() {},
-      ended: true,
-      onReadable() {},
-      close() {},
-    };
-    if (!first) return source as LineSource;
-    return mapSource(source as LineSource, () => {
-      const lines = first ?? (source as LineSource).read();
-      first = undefined;
-      return lines;
-    });
-  };
-  const total = live ? live.total && before + live.total : saved.length;
-  return toStoredRun(runId, { after, total, turnId: id, open });
+/** A record with the boundaries before it. Most are a text delta alone, which is kept as its text. */
+export type Line = string | ProtocolRecord[];
+
+/** Reads a line of a run, with its LF. */
+export function parseLine(text: string): Line {
+  const records = text
+    .slice(0, -1)
+    .split("\r")
+    .map(decodeRecord<ProtocolRecord>);
+  const [first] = records;
+  const isPlain = first?.type === "text_delta" && typeof first.delta === "string";
+  return isPlain && encodeDelta(first.delta) === text ? first.delta : records;
 }
 
-/** Returns a turn whose owner died or could not save it. The store may have more of what its client was sent. */
-export async function recoverTurn(turn: LatestTurn, stored: StoredRun | undefined): Promise<LatestTurn> {
-  const lines = turn.lines.slice(0, turn.runs.at(-1)?.after);
-  if (stored)
-    for await (const batch of iterate((linesOf(stored) as StoredLines).open(0)))
-      for (const line of splitLines(batch)) lines.push(line);
-  const last = recordOf(lines.at(-1) ?? "{}");
-  // An answer that was not saved does not pass for complete.
-  const ending = last.type === "error" || last.type === "completed" ? lines.pop() : undefined;
-  const errorText = last.type === "error" ? (ending as string) : errorLine("run_lost").text.slice(0, -1);
-  const isWithdrawn = last.type === "error" && last.error?.code === "guardrail_tripped";
-  return {
-    ...turn,
-    lines: [...(lines.length > turn.lines.length ? lines : turn.lines), errorText],
-    end: { isWithdrawn },
-  };
+/** Returns lines as they were sent. */
+export function encodeLines(lines: Line[]): Lines {
+  const encode = (line: Line) =>
+    typeof line === "string"
+      ? encodeDelta(line)
+      : `${line.map((record) => encodeRecord(record).slice(0, -1)).join("\r")}\n`;
+  return { text: lines.map(encode).join(""), count: lines.length };
+}
+
+/** Returns what the page shows of a turn. The boundaries keep its messages apart, whatever the options. */
+export function viewOf({ view, lines }: Turn): RunView {
+  const records = lines.flatMap((line): ProtocolRecord | ProtocolRecord[] =>
+    typeof line === "string" ? { type: "text_delta", delta: line } : line,
+  );
+  return view ?? applyRecords(undefined, records as RunOutputRecord[]);
+}
+
+/** Returns the text that the client was sent of the latest model response in these lines. */
+export function latestText(lines: Line[]): string {
+  let text = "";
+  for (const line of lines.flat()) {
+    if (typeof line === "string") text += line;
+    else if (line.type === "step_start") text = "";
+    else if (line.type === "text_delta" && typeof line.delta === "string") text += line.delta;
+  }
+  return text;
+}
+
+/** Returns the calls that a line asks about, if it ends a run or has been replaced by a `paused` record. */
+export function interruptionsIn(line: Line | undefined): CompletedRecord["interruptions"] {
+  const record = typeof line === "string" ? undefined : line?.at(-1);
+  return record && "interruptions" in record && Array.isArray(record.interruptions)
+    ? (record.interruptions as CompletedRecord["interruptions"])
+    : [];
+}
+
+/**
+ * Returns the lines that take the place of a pause's last line, once the turn has gone on from it.
+ * @param isLeft no run follows, so these lines end the turn. No approval is granted, and the page may have run its calls.
+ */
+export function answerPause(
+  line: Line | undefined,
+  { decisions, results }: Answers,
+  isLeft: boolean,
+): Line[] {
+  const last = line?.at(-1) as ProtocolRecord | undefined;
+  // `map` may have dropped or replaced it.
+  if (last?.type !== "completed") return line === undefined ? [] : [line];
+  const interruptions = interruptionsIn(line).map((call) => {
+    if (!call.inBrowser) {
+      const decision = decisions?.find(({ approvalId }) => approvalId === call.approvalId);
+      return { ...call, approved: isLeft ? false : decision?.approved };
+    }
+    const found = results?.find(({ callId }) => callId === call.callId);
+    const result = found && (found.error === undefined ? { output: found.output } : { error: found.error });
+    return { ...call, approved: result ? true : isLeft ? false : undefined, result };
+  });
+  const boundaries = (line as ProtocolRecord[]).slice(0, -1);
+  const paused: Line = [...boundaries, { type: "paused", toolCalls: last.toolCalls, interruptions }];
+  return isLeft ? [paused, [{ ...last, finishReason: "stop", interruptions: [] }]] : [paused];
+}
+
+/** Restates a part that a regenerate keeps, so that the page goes on showing it. */
+export function keptLines(part: RunPart): Line[] {
+  if (part.type === "agent") return [[{ type: "agent_updated", agent: { name: part.name } }]];
+  if (part.type === "file") return [[part]];
+  if (part.type !== "tool" || part.state === "awaiting_approval" || part.state === "not_run") return [];
+  const { state, output } = part;
+  const status = state === "ok" || state === "failed" ? state : "unknown";
+  return [
+    [{ type: "tool_call", item: { ...nameOf(part), arguments: part.arguments } }],
+    [{ type: "tool_output", item: nameOf(part), output, status }],
+  ];
 }

@@ -1,5 +1,5 @@
 import type { UserMessageItem } from "@openai/agents";
-import type { RunView } from "../wire/view.js";
+import type { RefusalCode, RunView } from "../wire/view.js";
 
 /** A user's message. `content` is text, or the SDK's user content. */
 export interface ChatMessage {
@@ -90,15 +90,16 @@ const STATUSES = {
   not_awaited: 409,
   /** A call waits for a decision or a result, so nothing can be appended. */
   turn_paused: 409,
+  /** The chat has this message, but no run that could be followed. */
+  already_answered: 409,
   /** Other requests have kept changing the chat. */
   chat_busy: 409,
   /** `before` names no turn of the chat. */
   unknown_turn: 404,
   storage_unavailable: 503,
-} as const;
+} as const satisfies Record<RefusalCode, number>;
 
-/** Why a request is refused. A page can rely on these, while a refusal's message may change. */
-export type RefusalCode = keyof typeof STATUSES;
+export type { RefusalCode };
 
 /** The error of a request that is refused. Its message is fit to send. */
 export interface Refusal extends Error {

@@ -8,7 +8,8 @@ import { type Ending, type RunOutcome, type Stop, toOutcome } from "./outcome.js
 /** Takes a run's events as they happen. `time` is given only for an event from before the listener came. */
 export type Listener = (event: RunEvent, time?: number) => void;
 
-const DEFAULT_GRACE_MS = 10_000;
+/** The default of `toolGraceMs`. */
+export const DEFAULT_GRACE_MS = 10_000;
 
 const watched = new WeakMap<object, Run>();
 

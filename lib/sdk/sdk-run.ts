@@ -1,5 +1,5 @@
 import type { ReadableStreamDefaultReader } from "node:stream/web";
-import type { AgentInputItem, RunStreamEvent } from "@openai/agents";
+import type { AgentInputItem, RunItem, RunStreamEvent } from "@openai/agents";
 import type { RunUsage } from "../wire/answer.js";
 import type { ExtractedToolCall } from "../wire/tool-calls.js";
 import { claim } from "./claim.js";
@@ -124,6 +124,12 @@ export class SdkRun {
   close(): void {
     this.#translator.tools.close();
     this.#translator.hold.end(false);
+  }
+
+  /** Returns the run's items so far in their order, but for the first `count`. Those that were recovered are among them. */
+  itemsFrom(count: number): RunItem[] {
+    const { reported } = this.#translator.tools;
+    return reported.size > count ? [...reported.keys()].slice(count) : [];
   }
 
   /** Returns the SDK's items with the text that the provider really sent. */

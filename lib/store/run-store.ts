@@ -55,7 +55,10 @@ export interface RunStore {
   [Symbol.asyncDispose](): Promise<void>;
 }
 
-/** The option through which a chat keeps a copy of its run's lines. */
+/**
+ * The option through which a chat keeps a copy of its run's lines. With it, `begin` may give no run, and `start` then
+ * frees the id and resolves with `undefined`.
+ */
 export const KEEPER = Symbol.for("run-output-stream.lineKeeper");
 
 type Begin = Parameters<RunStore["start"]>[0];
@@ -78,7 +81,7 @@ export function storeOn(storage: Storage): RunStore {
   async function start(
     begin: Begin,
     given: StartOptions & { [KEEPER]?: LineKeeper } = {},
-  ): Promise<StoredRun> {
+  ): Promise<StoredRun | undefined> {
     const [done, arrived, stored] = [deferred<void>(), deferred<Reading | undefined>(), deferred<boolean>()];
     let reading: Reading | undefined;
     const runId = cancelIfRefused(begin, () => {
@@ -121,14 +124,21 @@ export function storeOn(storage: Storage): RunStore {
     inFlight.add(done.promise, (...why) => Boolean(act(({ run }) => run.abort(...why))));
 
     let writer: RunWriter | undefined;
-    try {
-      if (typeof begin !== "function") read(begin);
-      writer = await reserve(runId, owner, reading);
-      if (typeof begin === "function") read(await begin());
-    } catch (thrown) {
+    async function giveUp(): Promise<undefined> {
       arrived.resolve(undefined);
       await writer?.discard(errorLine("run_failed"));
       done.resolve(reading?.run.handled as Promise<void> | undefined);
+    }
+    try {
+      if (typeof begin !== "function") read(begin);
+      writer = await reserve(runId, owner, reading);
+      if (typeof begin === "function") {
+        const result = await begin();
+        if (!result && given[KEEPER]) return await giveUp();
+        read(result);
+      }
+    } catch (thrown) {
+      await giveUp();
       throw thrown;
     }
     done.resolve(keep(reading as Reading, writer, owner, stored));
@@ -209,12 +219,14 @@ function keep(reading: Reading, writer: RunWriter, owner: Owner, stored: Deferre
   return handled;
 }
 
-interface Deferred<T> {
+/** A promise with the function that resolves it. */
+export interface Deferred<T> {
   promise: Promise<T>;
   resolve(value: T | PromiseLike<T>): void;
 }
 
-function deferred<T>(): Deferred<T> {
+/** Returns a promise with the function that resolves it. */
+export function deferred<T>(): Deferred<T> {
   let resolve: Deferred<T>["resolve"] = () => {};
   return { promise: new Promise<T>((given) => (resolve = given)), resolve };
 }

@@ -9,6 +9,7 @@ export type RefusalCode =
   | "turn_running"
   | "not_awaited"
   | "turn_paused"
+  | "already_answered"
   | "chat_busy"
   | "unknown_turn"
   | "storage_unavailable";

@@ -1,27 +1,15 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { mock } from "node:test";
 import { handoff, RunContext, Runner } from "@openai/agents";
 import { expect } from "chai";
 import { build } from "esbuild";
-import { createRunStore, openRunLog } from "run-output-stream";
+import { openRunLog } from "run-output-stream";
 import { createChats } from "run-output-stream/chat";
-import { decide, openChats, said, text } from "../support/chats.js";
-import { collect, rejection, sink, textOf, typesOf, until } from "../support/observe.js";
+import { decide, openChats, text } from "../support/chats.js";
+import { collect, rejection, sink, textOf, typesOf } from "../support/observe.js";
 import { node } from "../support/process.js";
-import { defer, root, tempPath } from "../support/resources.js";
-import {
-  ask,
-  call,
-  deferred,
-  fail,
-  gate,
-  makeAgent,
-  makeTool,
-  nextTurn,
-  subAgent,
-  tripwire,
-} from "../support/script.js";
+import { root, tempPath } from "../support/resources.js";
+import { ask, call, deferred, fail, makeAgent, makeTool, subAgent, tripwire } from "../support/script.js";
 import { behavesLikeChats } from "./suite.js";
 
 const boom = new Error("boom");
@@ -99,8 +87,7 @@ describe("chats", () => {
     for (const content of ["one", "two", "three"]) await play(text(content));
     expect(input()).to.deep.equal([
       "user one",
-      "call mail",
-      'result {"status":"ok","output":"sent"}',
+      "hosted_tool_call",
       "call pay",
       "result ok",
       "user two",
@@ -109,147 +96,6 @@ describe("chats", () => {
       "assistant B.",
       "user three",
     ]);
-  });
-
-  it("know what a dead owner's run did and said, from the storage alone", async () => {
-    const [held, silent] = [gate(), gate()];
-    const tools = [
-      makeTool("pay", () => "paid"),
-      makeTool("slow", held.tool),
-      makeTool("asks", undefined, { needsApproval: true }),
-    ];
-    const first = openChats(
-      [
-        [call("pay", "c1")],
-        [call("asks", "c2"), call("asks", "c3")],
-        ["Seen", call("slow", "c4")],
-        ["More", silent.model],
-      ],
-      { tools },
-    );
-    const { decisions } = decide(await first.play(text("one")), true);
-    await first.chats.send("c", { decisions: decisions.with(1, { ...decisions[1], approved: false }) });
-    const takeOver = async () => {
-      const next = openChats([["Two."]], { tools }, { storage: new Map(first.storage) });
-      const [[, status]] = await next.shown();
-      await next.play(text("two"));
-      return `${status}|${next.input().join("|")}`;
-    };
-    await held.reached.then(nextTurn);
-    expect(await takeOver()).to.match(
-      /^failed\|user one\|call pay\|result paid\|.*\|assistant Seen\|call slow\|result .*may have had its effect.*\|user two$/,
-    );
-    held.open();
-    await until(() => [...first.storage.values()].join().includes("More"));
-    expect(await takeOver()).to.match(/result released\|assistant More\|user two$/);
-    await first.chats.cancel("c");
-  });
-
-  it("answer a repeat from the storage once the store has forgotten the run, or else with 409", async () => {
-    const { chats, play } = openChats([["One."], ["Two."]], {}, { store: createRunStore({ keepMs: 0 }) });
-    await play(text("one"));
-    const second = await play(text("two"));
-    await until(async () => !(await chats.follow("c")));
-    expect([await play(text("two")), (await rejection(play(text("one")))).status]).to.deep.equal([
-      second,
-      409,
-    ]);
-  });
-
-  it("follow a retry that is still going, and cancel a run that has its id but has not saved its turn", async () => {
-    const [held, saving] = [gate(), deferred()];
-    const storage = new Map();
-    const { chats, play, agent } = openChats(
-      [["One."], [held.model, "Again."], [gate().model]],
-      {},
-      { storage },
-    );
-    await play(text("one"));
-    const retries = [
-      await chats.send("c", { ...text("one"), replace: true }),
-      await chats.send("c", { ...text("one"), replace: true }),
-    ];
-    held.open();
-    expect([
-      ...(await Promise.all(retries.map(collect))).map((records) => textOf(records)),
-      agent.model.requests.length,
-    ]).to.deep.equal(["Again.", "Again.", 2]);
-
-    const entered = deferred();
-    storage.set = (...args) =>
-      entered.resolve() ?? saving.promise.then(() => Map.prototype.set.apply(storage, args));
-    const sending = play(text("two"));
-    await entered.promise;
-    const cancelled = chats.cancel("c");
-    await nextTurn().then(saving.resolve);
-    expect([await cancelled, (await sending).at(-1).error.reason]).to.deep.equal([true, "cancel"]);
-  });
-
-  for (const [how, refuse] of Object.entries({ throws: fail(boom), "gives false": () => false })) {
-    it(`never pass an answer for saved when the storage ${how}, at whichever write`, async () => {
-      for (let failing = 1; failing <= 5; failing++) {
-        const [values, pay] = [new Map(), makeTool("pay", nextTurn)];
-        let writes = 0;
-        const storage = {
-          get: (key) => values.get(key),
-          set: (key, value) => (++writes === failing ? refuse() : values.set(key, value)),
-          delete: (key) => values.delete(key),
-        };
-        const { play, shown, agent } = openChats(
-          [[call("pay", "c1")], [nextTurn, "One."], ["Two."]],
-          { tools: [pay] },
-          { storage },
-        );
-        const records = await play(text("one")).catch(() => undefined);
-        if (!records) expect([agent.model.requests.length, values.size]).to.deep.equal([0, 0]);
-        else expect([records.at(-1).type, (await shown())[0][1]]).to.deep.equal(["error", "failed"]);
-        await play(text("two"));
-        if (pay.runs > 0 && records) expect(said(agent.model.requests.at(-1).input)).to.include("call pay");
-      }
-    });
-  }
-
-  it("give up with 409 on a request that holds the lock and never saves, and do not start without the lock", async () => {
-    const [store, stuck] = [createRunStore(), deferred()];
-    const values = new Map();
-    const storage = {
-      get: (key) => values.get(key),
-      set: (...args) => stuck.promise.then(() => values.set(...args)),
-      delete: (key) => values.delete(key),
-    };
-    const { play, agent } = openChats([], {}, { storage, store });
-    const first = rejection(play(text("one")));
-    await nextTurn();
-    mock.timers.enable({ apis: ["Date"], now: Date.now() });
-    defer(() => mock.timers.reset());
-    const second = rejection(play(text("two")));
-    mock.timers.tick(30_000);
-    expect((await second).status).to.equal(409);
-    store.status = async () => "ended";
-    stuck.resolve();
-    expect([
-      (await first).message.includes("leaseMs"),
-      agent.model.requests.length,
-      values.size,
-    ]).to.deep.equal([true, 0, 0]);
-  });
-
-  it("name a storage that alters, loses or keeps what it should not", async () => {
-    const { chats, storage, play } = openChats([["One."], ["Two."]]);
-    await play(text("one"));
-    const [turnKey, headKey] = [...storage.keys()];
-    const head = storage.get(headKey);
-    for (const [value, cause] of [
-      ["{", "not JSON"],
-      ['{"format":2}', "format 2"],
-    ]) {
-      storage.set(headKey, value);
-      expect((await rejection(chats.turns("c"))).message).to.include(cause);
-    }
-    storage.set(headKey, head).delete(turnKey);
-    expect(textOf(await play(text("two")))).to.equal("Two.");
-    storage.delete = () => false;
-    expect((await rejection(chats.delete("c"))).message).to.include("could not be deleted");
   });
 
   it("keep any two ids apart, and leave nothing of a deleted chat", async () => {

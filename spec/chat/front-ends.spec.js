@@ -262,7 +262,7 @@ describe("a chat on AG-UI", () => {
 });
 
 describe("a chat's history", () => {
-  it("has no unanswered call and no item id for the provider after a Stop", async () => {
+  it("has the response whole, with its reasoning, and no unanswered call after a Stop", async () => {
     const [held, item] = [
       gate(),
       { type: "function_call", id: "fc1", call_id: "c1", name: "slow", arguments: "{}" },
@@ -281,8 +281,9 @@ describe("a chat's history", () => {
     const { input } = provider.requests[1].body;
     expect(input.map(({ role, type, id }) => id ?? role ?? type)).to.deep.equal([
       "user",
-      "assistant",
-      "function_call",
+      "rs1",
+      "msg_1",
+      "fc1",
       "function_call_output",
       "user",
     ]);

@@ -133,7 +133,7 @@ export function behavesLikeChats(optionsOf) {
       /^user one\|assistant A\|call pay\|result paid\|assistant B\|call slow\|result .*may have had its effect.*\|user two$/,
     );
     expect([(await shown())[0], await chats.cancel("c")]).to.deep.equal([
-      ["one", "stopped", "A", "B"].toSpliced(2, 2, "AB"),
+      ["one", "stopped", "A", "B"],
       false,
     ]);
   });

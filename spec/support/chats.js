@@ -6,7 +6,7 @@ import { readUiMessageRequest, toUiMessages, uiMessages } from "run-output-strea
 import { createChats } from "run-output-stream/chat";
 import { ALL, collect } from "./observe.js";
 import { listen } from "./resources.js";
-import { makeAgent } from "./script.js";
+import { makeStrictAgent } from "./script.js";
 
 /** Restates a model's input in a few words for each item. */
 export const said = (input) =>
@@ -24,7 +24,7 @@ export const decide = (records, approved) => ({
 
 /** Returns chats on a scripted agent, with short ways to use the chat "c". */
 export function openChats(scripts, config, options) {
-  const agent = makeAgent(scripts, config);
+  const agent = makeStrictAgent(scripts, config);
   const storage = options?.storage ?? new Map();
   const chats = createChats({ agent, storage, ...ALL, onError() {}, ...options });
   return {

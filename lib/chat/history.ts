@@ -1,0 +1,193 @@
+// What the model is given of a chat, and what a failed request is blamed on. Each is a pure function of the turns.
+import type { AgentInputItem } from "@openai/agents";
+import { encodeValue } from "../records/encode-value.js";
+import { readCall, readResult, resultOf } from "../sdk/tools/tool-items.js";
+import type { ToolCall } from "../wire/tool-calls.js";
+import type { Blame, Step, Turn } from "./facts.js";
+import { latestText } from "./turn-lines.js";
+
+/** Takes the place of the result of a call that was under way when its turn ended. */
+export const MAY_HAVE_RUN =
+  "This call was under way when its turn ended. It may have had its effect, so check before you repeat it.";
+/** Takes the place of the result of a call that was never approved. */
+export const NOT_RUN = "This call was not run: the user went on without approving it.";
+const NOT_RESUMED = "This call was not run: its turn could not be resumed.";
+const SET_ASIDE =
+  "This tool ran, but its result could not be sent to you. Do not run it again for that result.";
+/** Providers refuse a tool call that follows no user's message. */
+const REMOVED = "[This message was removed.]";
+
+/** Returns the items of these turns, which are in order on one branch. A compaction stands for all before it. */
+export function historyOf(turns: Turn[]): AgentInputItem[] {
+  const setAside = new Set(turns.flatMap((turn) => turn.setAside));
+  const items = turns.flatMap((turn) => {
+    const steps = stepItems(turn, setAside).flat();
+    if (!turn.message) return steps;
+    const isGiven = isMessageUsable(turn) && !setAside.has(`${turn.number}`);
+    const content = isGiven ? turn.message.content : REMOVED;
+    return isGiven || steps.length > 0 ? [{ type: "message", role: "user", content } as const, ...steps] : [];
+  });
+  return items.slice(
+    Math.max(
+      items.findLastIndex(({ type }) => type === "compaction"),
+      0,
+    ),
+  );
+}
+
+/** Returns the input of a turn's first run, at any later time too. */
+export function inputOf(earlier: Turn[], turn: Turn): AgentInputItem[] {
+  const steps = turn.steps.slice(0, turn.keptSteps);
+  return historyOf([...earlier, { ...turn, steps, isChecked: true, end: undefined, asked: undefined }]);
+}
+
+/** Returns the items of each step that a regenerate keeps: those up to the last call that has, or may have, run. */
+export function keptSteps(turn: Turn): AgentInputItem[][] {
+  const hasRun = (item: AgentInputItem) => {
+    const result = readResult(item);
+    return result !== undefined && result.output !== NOT_RUN && result.output !== NOT_RESUMED;
+  };
+  const steps = stepItems(turn, new Set(turn.setAside));
+  const kept = steps.slice(0, steps.findLastIndex((items) => items.some(hasRun)) + 1);
+  const last = kept.pop();
+  return last ? [...kept, last.slice(0, last.findLastIndex(readResult) + 1)] : [];
+}
+
+/**
+ * Blames a failed request on what no model had answered before it. The last of the turns is the one that failed.
+ * @param isRejected the provider has refused the request itself, so the newest part gets no second chance.
+ */
+export function blameFor(turns: Turn[], isRejected: boolean): Blame {
+  const setAside = new Set(turns.flatMap((turn) => turn.setAside));
+  const suspected = new Set(turns.flatMap((turn) => turn.suspects));
+  let untried: string[] = [];
+  for (const turn of turns) {
+    const before = untried;
+    if (turn.message && isMessageUsable(turn)) untried = [...untried, `${turn.number}`];
+    for (const [index, step] of turn.steps.entries()) {
+      // An answer that was appended shows nothing of what this model takes.
+      if (step.items || cutText(turn, step)) untried = turn.runs.length > 0 ? [] : before;
+      const hasPageResult = index === turn.steps.length - 1 && turn.asked?.results;
+      if (hasPageResult || isResult(step.items?.at(-1))) untried.push(`${turn.number}.${index}`);
+    }
+  }
+  untried = untried.filter((name) => !setAside.has(name));
+  const isCertain = (name: string) => suspected.has(name) || (isRejected && name === untried.at(-1));
+  return { suspects: untried.filter((name) => !isCertain(name)), setAside: untried.filter(isCertain) };
+}
+
+/** Returns an assistant's message with this text. */
+export function assistantMessage(text: string): AgentInputItem {
+  return {
+    type: "message",
+    role: "assistant",
+    status: "completed",
+    content: [{ type: "output_text", text }],
+  };
+}
+
+/** Distinguishes a call whose result is an item of its own from every other item. */
+export function needsResult({ type = "message" }: AgentInputItem): boolean {
+  return ["function_call", "shell_call", "apply_patch_call", "computer_call", "program"].includes(type);
+}
+
+/** Distinguishes the result of a tool that ran here from every other item. */
+export function isResult(item: AgentInputItem | undefined): boolean {
+  return item !== undefined && !["hosted", "tool_search", undefined].includes(readResult(item)?.call.kind);
+}
+
+/** Returns the items with this note in place of each result that ends them. */
+export function withNotes(items: AgentInputItem[], note: string): AgentInputItem[] {
+  const start = items.findLastIndex((item) => !isResult(item)) + 1;
+  return answerCalls(items.slice(0, start), () => note);
+}
+
+function isMessageUsable({ isChecked, end }: Turn): boolean {
+  return isChecked && !end?.isBlocked;
+}
+
+/** Returns each step's items. Every call has a result, and a response that was cut is the text that was sent of it. */
+function stepItems(turn: Turn, setAside: Set<string>): AgentInputItem[][] {
+  const hasCompleted = turn.end?.status === "completed" && !turn.asked;
+  return turn.steps.map((step, index) => {
+    if (!step.items) {
+      const text = cutText(turn, step);
+      return text ? [assistantMessage(text)] : [];
+    }
+    // In a finished step, only a handoff can lack its result, which its input filter has erased.
+    const isFinished = hasCompleted || index < turn.steps.length - 1;
+    const answered = answerCalls(step.items, (call) => (isFinished ? undefined : noteOn(turn, call)));
+    // Reasoning belongs to the item after it, and the next step's first item is not that.
+    const items = answered.slice(0, answered.findLastIndex(({ type }) => type !== "reasoning") + 1);
+    return setAside.has(`${turn.number}.${index}`) ? withNotes(items, SET_ASIDE) : items;
+  });
+}
+
+function cutText(turn: Turn, step: Step): string {
+  return step !== turn.steps.at(-1) || turn.end?.isWithdrawn ? "" : latestText(turn.lines.slice(step.after));
+}
+
+/** Says what became of a call that has no result in the step where its turn stopped. */
+function noteOn({ asked, end }: Turn, call: AgentInputItem): string {
+  const { callId, name } = readCall(call) ?? {};
+  const question = asked?.approvals.find((each) => each.callId === callId && (each.name ?? name) === name);
+  if (!question) return MAY_HAVE_RUN;
+  if (question.inBrowser) {
+    const result = asked?.results?.find((each) => each.callId === callId);
+    return result ? (result.output ?? result.error) : MAY_HAVE_RUN;
+  }
+  const decision = asked?.decisions?.find(({ approvalId }) => approvalId === question.approvalId);
+  if (!decision?.approved) return NOT_RUN;
+  return end?.neverStarted ? NOT_RESUMED : MAY_HAVE_RUN;
+}
+
+/** Gives each call without a result the note that `noteFor` returns, or else leaves that call out. */
+function answerCalls(
+  items: AgentInputItem[],
+  noteFor: (call: AgentInputItem) => string | undefined,
+): AgentInputItem[] {
+  if (items.every(({ type }) => type === "message" || type === "reasoning")) return items;
+  const answered = new Set(
+    items.map((item) => (isResult(item) ? readResult(item)?.call.callId : approvalIdIn(item))),
+  );
+  const results: AgentInputItem[] = [];
+  const kept = items.flatMap((item) => {
+    if (isMcpRequest(item)) return answered.has(item.providerData?.id ?? item.id) ? item : [];
+    if (!needsResult(item) || answered.has(readCall(item)?.callId)) return item;
+    const note = noteFor(item);
+    if (note === undefined) return [];
+    const [call, result] = withResult(item, note);
+    results.push(result);
+    return call;
+  });
+  return [...kept, ...results];
+}
+
+function isMcpRequest(item: AgentInputItem): boolean {
+  return (
+    item.type === "hosted_tool_call" && (item.providerData?.type ?? item.name) === "mcp_approval_request"
+  );
+}
+
+function approvalIdIn(item: AgentInputItem): string | undefined {
+  return item.type === "hosted_tool_call" ? item.providerData?.approval_request_id : undefined;
+}
+
+/** A computer's result must be a picture, so that call is restated as a function's, which every provider takes. */
+function withResult(call: AgentInputItem, text: string): [call: AgentInputItem, result: AgentInputItem] {
+  const { callId, name, arguments: input } = readCall(call) as ToolCall;
+  if (call.type === "computer_call")
+    return withResult(
+      { type: "function_call", callId, name, arguments: encodeValue({ input }, 0) as string },
+      text,
+    );
+  const output =
+    call.type === "shell_call"
+      ? [{ stdout: text, stderr: "", outcome: { type: "exit", exitCode: null } }]
+      : text;
+  const result =
+    call.type === "function_call"
+      ? resultOf(call, text)
+      : { type: `${call.type}_output`, callId, status: "completed", output };
+  return [call, { ...result, ...("caller" in call && { caller: call.caller }) } as AgentInputItem];
+}

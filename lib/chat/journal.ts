@@ -1,0 +1,127 @@
+// One chat's journal in the user's storage. Its first entry names the format, and each later one belongs to a turn.
+import { createHash, randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Refusal, refusal } from "../protocol/requests.js";
+import type { ChatStorage, JournalPage, JournalVersion } from "./storage.js";
+
+/** The format that this release writes, and the newest that it reads. */
+export const CHAT_FORMAT = 2;
+
+/** A position past the end of any journal. */
+export const END = 2 ** 31 - 1;
+
+/** How often an instance looks for what another has written. */
+export const POLL_MS = 250;
+
+/** A tag with its number. */
+export type Tag = [tag: string, number: number];
+
+/** The index of a journal. Each tag leads to a turn's number, unless it says otherwise. */
+export const TAGS = {
+  latest: "latest",
+  /** Leads to the position of the latest turn's first entry. */
+  latestStart: "latest-start",
+  /** Leads to the position of that turn's first entry. */
+  start: (turn: number) => `start-${turn}`,
+  /** Leads to the turn without a message that `append` has put after that turn. */
+  appendedAfter: (turn: number) => `appended-${turn}`,
+  turn: (id: string) => `t${digest(id, 32)}`,
+  message: (id: string) => `m${digest(id, 32)}`,
+  request: (messageId: string, id: string) => `r${digest([messageId, id], 32)}`,
+  decision: (approvalId: string) => `d${digest(approvalId, 32)}`,
+};
+
+/** A chat's storage, with a limit on each wait. */
+export interface Journal {
+  key: string;
+  leaseMs: number;
+  read(from: number, to: number, tags?: string[]): Promise<JournalPage | undefined>;
+  /** Resolves with the new version, or `undefined` if another writer came first. Without `version`, it begins the journal. */
+  append(
+    version: JournalVersion | undefined,
+    entries: string[],
+    tags?: Tag[],
+  ): Promise<JournalVersion | undefined>;
+  delete(version: JournalVersion): Promise<boolean>;
+}
+
+/** Returns the journal of a chat, which need not exist. */
+export function openJournal(storage: ChatStorage, chatId: string, leaseMs: number): Journal {
+  if (typeof chatId !== "string" || !chatId)
+    throw new TypeError("chatId must be a string that is not empty.");
+  const key = `chat-${digest(chatId, 40)}`;
+  const read: Journal["read"] = async (from, to, tags = []) =>
+    within(leaseMs, storage.read(key, from, to, tags));
+
+  async function add({ incarnation, length }: JournalVersion, entries: string[], tags: Tag[]) {
+    const next = { incarnation, length: length + entries.length };
+    let failure: { thrown: unknown } | undefined;
+    try {
+      if (await within(leaseMs, storage.append(key, { incarnation, length }, entries, tags))) return next;
+    } catch (thrown) {
+      if ((thrown as Refusal)?.code === "storage_unavailable") throw thrown;
+      failure = { thrown };
+    }
+    // The write may have landed although its answer was lost.
+    const page = await read(length, length + 1);
+    if (page?.incarnation === incarnation && page.entries[0] === entries[0]) return next;
+    if (failure) throw failure.thrown;
+  }
+
+  return {
+    key,
+    leaseMs,
+    read,
+    async append(given, entries, tags = []) {
+      // The write that creates a journal has no content, so that it brings none back if it lands after a delete.
+      const version =
+        given ?? (await add({ incarnation: randomUUID(), length: 0 }, [`{"format":${CHAT_FORMAT}}`], []));
+      return version && entries.length > 0 ? add(version, entries, tags) : version;
+    },
+    delete: async ({ incarnation, length }) => within(leaseMs, storage.delete(key, { incarnation, length })),
+  };
+}
+
+/** Settles as a storage's answer does, or rejects once it is `leaseMs` late. */
+export function within<T>(leaseMs: number, answer: T | PromiseLike<T>): T | Promise<T> {
+  if (typeof (answer as PromiseLike<T> | undefined)?.then !== "function") return answer as T;
+  return new Promise<T>((resolve, reject) => {
+    const late = () =>
+      reject(refusal("storage_unavailable", "The chat's storage did not answer in time (leaseMs)."));
+    const timer = setTimeout(late, leaseMs);
+    Promise.resolve(answer)
+      .then(resolve, reject)
+      .then(() => clearTimeout(timer));
+  });
+}
+
+/** Repeats `attempt` while it gives `undefined`, which says that another writer or a stale read got in its way. */
+export async function untilSettled<T>(
+  { leaseMs }: Journal,
+  attempt: () => Promise<T | undefined>,
+): Promise<T> {
+  let deadline: number | undefined;
+  for (let pause = 1; ; pause = Math.min(2 * pause, POLL_MS)) {
+    const isLastTry = performance.now() > (deadline ?? Infinity);
+    const result = await attempt();
+    if (result !== undefined) return result;
+    if (isLastTry) throw refusal("chat_busy", "The chat is busy with another request.");
+    deadline ??= performance.now() + leaseMs;
+    await sleep(pause * Math.random());
+  }
+}
+
+/** Parses an entry. @throws an error that names the chat, if the storage has changed or lost it. */
+export function parseEntry<T>({ key }: Pick<Journal, "key">, text: string): T {
+  try {
+    return JSON.parse(text);
+  } catch (cause) {
+    const message = `The chat at ${key} is not JSON. The storage must give back the very strings that it was given.`;
+    throw new Error(message, { cause });
+  }
+}
+
+/** A digest has a fixed length and alphabet, so no id can reach into another's keys. JSON keeps lone surrogates apart. */
+function digest(value: unknown, length: number): string {
+  return createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, length);
+}

@@ -1,0 +1,112 @@
+import type { Runner, StreamRunOptions } from "@openai/agents";
+import type { RunOutcome } from "../run/outcome.js";
+import type { AnyAgent } from "../sdk/events.js";
+import { checkDelays } from "../sdk/options.js";
+import { createRunStore } from "../store/memory-store.js";
+import { checkStartOptions, type RunStore, type StartOptions } from "../store/run-store.js";
+import type { KeyValueStorage } from "./format-1.js";
+import { mapStorage } from "./map-storage.js";
+import type { ChatStorage } from "./storage.js";
+
+/** What the function that chooses an agent is given. */
+export interface AgentChoice<TContext = unknown> {
+  chatId: string;
+  /** The `context` of this request's run options. */
+  context: TContext;
+  /** The name of the agent that ended the turn before. A resume is given the same name as its turn was. */
+  lastAgent: string | undefined;
+}
+
+/** How one of a chat's runs ended. Its `usage` includes the turn's runs before a pause. */
+export type ChatOutcome<TAgent extends AnyAgent = AnyAgent> = RunOutcome<TAgent> & {
+  chatId: string;
+  turnId: string;
+};
+
+/** Options of `createChats`: these, and those of a store's `start`. */
+export interface ChatsOptions<TAgent extends AnyAgent = AnyAgent, TContext = unknown>
+  extends Omit<StartOptions<TAgent>, "runId" | "onEnd"> {
+  /** The agent that begins each turn, or a function that chooses it. */
+  agent: TAgent | ((choice: AgentChoice<TContext>) => TAgent | PromiseLike<TAgent>);
+  /** It alone decides who may write a chat, so instances need share nothing else. */
+  storage: ChatStorage | Map<string, string>;
+  /** A store that instances share makes following faster. @defaultValue a store in memory */
+  store?: RunStore;
+  /** If it has output guardrails, `holdText` is on by default. @defaultValue the SDK's default runner */
+  runner?: Runner;
+  /** How long a run's owner, or the storage, may be silent. @defaultValue 15,000 */
+  leaseMs?: number;
+  /** The model gets at most this many earlier turns, each whole. @defaultValue all */
+  maxHistoryTurns?: number;
+  /** Where chats of format 1 are. Each moves to `storage` on its first use. */
+  migrateFrom?: KeyValueStorage;
+  /** Called once for each run, and awaited before its last record. If it throws, that record is an error. */
+  onEnd?(outcome: ChatOutcome<TAgent>): unknown;
+}
+
+/** The SDK's options that would keep a second history. */
+export const OTHER_HISTORIES = ["session", "conversationId", "previousResponseId"] as const;
+
+/** The SDK's options for one run, and `meta` for the log. The chat keeps the history, so nothing else may. */
+export type ChatRunOptions<TContext = unknown> = Omit<
+  StreamRunOptions<TContext>,
+  "stream" | (typeof OTHER_HISTORIES)[number]
+> & { meta?: unknown };
+
+/** The options, checked and with their defaults. */
+export type Settings = ReturnType<typeof checkOptions>;
+
+/** @throws TypeError or RangeError, which names the option. */
+export function checkOptions(options: ChatsOptions) {
+  const {
+    agent,
+    storage,
+    store = createRunStore(),
+    runner,
+    leaseMs = 15_000,
+    maxHistoryTurns,
+    migrateFrom,
+    ...rest
+  } = options ?? {};
+  if (typeof agent !== "function" && !isAgent(agent))
+    throw new TypeError("agent must be an Agent, or a function that returns one.");
+  const isMap = storage instanceof Map;
+  if (!isMap && !hasMethods(storage, "read", "append", "delete")) {
+    throw new TypeError(
+      hasMethods(storage, "get", "set")
+        ? "storage cannot be a Keyv, or anything else with only get, set and delete: those cannot keep two writers apart. Use sqliteStorage, postgresStorage or redisStorage, and pass the old storage as migrateFrom."
+        : "storage must be a Map or a ChatStorage, such as sqliteStorage, postgresStorage or redisStorage returns.",
+    );
+  }
+  if (migrateFrom !== undefined && !hasMethods(migrateFrom, "get", "delete"))
+    throw new TypeError("migrateFrom must have get and delete, as a Map or a Keyv has.");
+  if (!hasMethods(store, "status"))
+    throw new TypeError("store must be what createRunStore or createRedisRunStore returned.");
+  if ("runId" in rest) throw new TypeError("runId is chosen by the chat. Put your own ids into meta.");
+  checkDelays({ leaseMs }, 1);
+  const historyTurns = checkCount("maxHistoryTurns", maxHistoryTurns);
+  const startOptions = rest as StartOptions;
+  if (runner?.config.outputGuardrails?.length) startOptions.holdText ??= true;
+  checkStartOptions(startOptions);
+  return {
+    ...{ agent, store, runner, leaseMs, startOptions },
+    storage: isMap ? mapStorage(storage) : storage,
+    maxHistoryTurns: historyTurns === Infinity ? undefined : historyTurns,
+    oldStorages: [...(isMap ? [storage] : []), ...(migrateFrom ? [migrateFrom] : [])] as KeyValueStorage[],
+  };
+}
+
+/** Returns a count of turns, which by default has no limit. @throws RangeError unless it is a whole number. */
+export function checkCount(name: string, count: unknown = Infinity): number {
+  if (count === Infinity || (Number.isInteger(count) && (count as number) >= 0)) return count as number;
+  throw new RangeError(`${name} must be a whole number of at least 0, not ${String(count)}.`);
+}
+
+/** Recognises an agent by its shape, since the SDK's two builds have separate classes. */
+export function isAgent(value: unknown): value is AnyAgent {
+  return Array.isArray((value as AnyAgent | undefined)?.inputGuardrails);
+}
+
+function hasMethods(value: unknown, ...names: string[]): boolean {
+  return names.every((name) => typeof (value as Record<string, unknown> | undefined)?.[name] === "function");
+}
