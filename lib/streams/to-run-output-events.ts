@@ -1,11 +1,18 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { Queue } from "../run/queue.js";
+import { Readable } from "node:stream";
+import { snapshot } from "../records/encode-value.js";
 import { type RunOptions, readRun } from "../run/read-run.js";
-import type { Run } from "../run/run.js";
-import { iterate, type Source } from "../run/source.js";
+import { iterate } from "../run/source.js";
 import { printStack } from "../sdk/errors.js";
-import type { AnyAgent, Enabled, RunErrorEvent, RunOutputEvent, StreamedRun } from "../sdk/events.js";
+import type {
+  AnyAgent,
+  Enabled,
+  LiveEvent,
+  RunErrorEvent,
+  RunOutputEvent,
+  StreamedRun,
+} from "../sdk/events.js";
 import type { Boundary } from "../wire/records.js";
+import { failed, follow, type Link, OURS } from "./chain.js";
 
 /** Options of `toRunOutputEvents` and `toRunOutputReadable`. */
 export interface RunEventOptions<TAgent extends AnyAgent = AnyAgent> extends RunOptions<TAgent> {
@@ -20,17 +27,8 @@ export type EventOf<TAgent extends AnyAgent, TOptions> =
 /** Any event of a loop or a Readable. */
 export type Event = RunOutputEvent | RunErrorEvent;
 
-/** Where events come from, as the streams that they pass through know it. */
-export interface Origin {
-  readonly run: Run;
-  /** Each resolves once a stream has delivered what it holds. The run's error waits for them. */
-  readonly barriers: Set<() => Promise<void>>;
-}
-
-/** By event: its run, so that a Transform can stop that even behind a stage of the user's. */
-export const origins = new WeakMap<object, Origin>();
-/** By event: the boundaries that precede it, for a Transform with a protocol. */
-export const boundariesBefore = new WeakMap<object, Boundary[]>();
+/** By event: the first link of its chain, which a Transform joins when no pipe leads to it, and its boundaries. */
+export const labels = new WeakMap<object, { first: Link; boundaries: Boundary[] | undefined }>();
 
 /**
  * Turns a streamed run into text deltas, the live events that `options` asks for, and one `completed`.
@@ -47,88 +45,67 @@ export function toRunOutputEvents<
   result: StreamedRun<TAgent>,
   options?: TOptions & RunEventOptions<TAgent>,
 ): AsyncGenerator<EventOf<TAgent, TOptions>, void> {
-  const events = openEvents(result, { ...options, holdText: options?.holdText ?? false });
-  return iterate(events) as AsyncGenerator<EventOf<TAgent, TOptions>, void>;
+  const read = () => readable.read() ?? undefined;
+  const events = { ended: false, onReadable() {}, read, close: () => void readable.destroy() };
+  const end = (error?: Error) => events.ended || Object.assign(events, { ended: true, error }).onReadable();
+  const holdText = options?.holdText ?? false;
+  const readable: Readable = openReadable(result, { ...options, holdText }, () => events.onReadable());
+  readable.pause().on("error", end).on("close", end);
+  return iterate(events);
 }
 
-/** How a Readable takes events. */
-export interface Outlet {
-  /** Takes an event at once if it can. It is called only while no earlier event waits. */
-  take(event: Event): boolean;
-  /** Returns the event to queue in this one's place. */
-  beforeWait(event: Event): Event;
-}
-
-/** Reads a run into a queue of events. Closing it cancels the run. */
-export function openEvents(
-  result: StreamedRun,
-  options: RunEventOptions,
-  outlet?: Outlet,
-): Source<Event> & Origin {
-  let queue: Queue<Event> | undefined = new Queue();
-  /** The consumer has asked for an event, and there was none. */
-  let isWaiting = false;
+/** Reads a run into a Readable, which is the first link of a chain. Destroying it cancels the run. */
+export function openReadable(result: StreamedRun, options: RunEventOptions, onPush?: () => void): Readable {
   let reported: Error | undefined;
-  let failure: Error | undefined;
+  /** Ends the stream. It is called once the buffer is empty, as `pipeline` hangs on an ended stream that is destroyed. */
+  let close: (() => void) | undefined;
+  // The consumer gets the first error itself, so only the others are printed.
+  const onError = (error: Error) => run.handled.then(() => error === reported || printStack(error));
+  const { run, finish } = readRun(result, { ...options, onError: options.onError ?? onError }, { add, end });
+  // At a high-water mark of 1, `read` is called only as the buffer runs empty.
+  const readable = new Readable({ objectMode: true, highWaterMark: 1, read, destroy });
+  const first = follow(readable, { ...OURS, failRun: (error) => run.fail(error) });
+  void finish();
+  return readable;
 
   function add(given: Event, boundaries?: Boundary[]): number {
-    if (boundaries) boundariesBefore.set(given, boundaries);
-    if (!queue || (isWaiting && outlet?.take(given))) return 0;
-    const event = outlet?.beforeWait(given) ?? given;
-    if (boundaries) boundariesBefore.set(event, boundaries);
-    isWaiting = false;
-    queue.push(event);
-    events.onReadable();
-    return queue.size;
+    if (readable.destroyed) return 0;
+    // When no code of the user's sees the events, they may skip the buffer, or wait in it as copies.
+    const [next, route] = first.next.entries().next().value ?? [];
+    const takeNow = route !== "code" && readable.listenerCount("data") === 1 && next?.takeNow;
+    if (takeNow && readable.readableFlowing && !readable.readableLength && takeNow(given, boundaries))
+      return 0;
+    const event = takeNow ? withOutputCopied(given) : given;
+    labels.set(event, { first, boundaries });
+    readable.push(event);
+    onPush?.();
+    return readable.readableLength;
   }
 
-  async function failOnceDelivered(error: Error): Promise<void> {
-    // The last event may still be on its way through a stage of the user's.
-    if (events.barriers.size > 0) await nextTurn();
-    for (const barrier of events.barriers) await barrier();
-    Object.assign(events, { ended: true, error }).onReadable();
+  function end(event: Event, boundaries?: Boundary[]): void {
+    if (readable.destroyed) return;
+    reported = event.type === "error" ? event.error : undefined;
+    const error = options.emitErrors ? undefined : reported;
+    if (!error) add(event, boundaries);
+    close = () => (error ? failed(first, error).then(() => readable.destroy(error)) : readable.push(null));
+    if (readable.readableLength === 0 || (error && readable.readableFlowing === null)) read();
   }
 
-  // The consumer gets the first error itself, so only the others are printed.
-  const { onError = (error: Error) => run.handled.then(() => error === reported || printStack(error)) } =
-    options;
-  const { run, finish } = readRun(
-    result,
-    { ...options, onError },
-    {
-      add,
-      end(event, boundaries) {
-        if (event.type === "error" && queue) reported = event.error;
-        if (event.type === "error" && !options.emitErrors) failure = event.error;
-        else {
-          add(event, boundaries);
-          events.ended = true;
-        }
-        events.onReadable();
-      },
-    },
-  );
+  function read(): void {
+    close?.();
+    close = undefined;
+  }
 
-  const events = {
-    run,
-    barriers: new Set<() => Promise<void>>(),
-    ended: false,
-    onReadable() {},
-    read(): Event | undefined {
-      const event = queue?.shift();
-      isWaiting = !event;
-      if (event) origins.set(event, events);
-      else if (failure) {
-        void failOnceDelivered(failure);
-        failure = undefined;
-      }
-      return event;
-    },
-    close() {
-      queue = undefined;
-      run.abort("disconnected", "its consumer left");
-    },
-  };
-  void finish();
-  return events;
+  function destroy(error: Error | null, done: (error: Error | null) => void): void {
+    run.abort("disconnected", "its consumer left");
+    done(error);
+  }
+}
+
+/** A tool may change the object that it returned while the event waits for a slow destination. */
+function withOutputCopied<TEvent extends Event | LiveEvent>(event: TEvent): TEvent {
+  if (event.type === "tool_output") return { ...event, output: snapshot(event.output) };
+  return event.type === "tool_progress" && event.event
+    ? { ...event, event: withOutputCopied(event.event) }
+    : event;
 }
