@@ -46,7 +46,8 @@ const READER_GRACE_MS = 1000;
 
 const links = new WeakMap<object, Link>();
 const ignore = () => {};
-const isUnread = ({ stream, isFollowed }: Link) => isFollowed && stream.readableFlowing === null;
+const isTapped = ({ stream }: Link) => stream.listenerCount("data") > 0;
+const isUnread = (link: Link) => link.isFollowed && link.stream.readableFlowing === null && !isTapped(link);
 const isFull = ({ stream }: Link) => stream.readableLength >= stream.readableHighWaterMark;
 
 function linkOf(stream: object): Link {
@@ -74,7 +75,7 @@ export function follow(stream: Readable, facts?: Partial<Link>): Link {
   stream.pipe = (writable, options) => {
     const to = writable as unknown as Link["stream"];
     const next = follow(to, { hasHiddenPipe: to.readableFlowing !== null && to.listenerCount("end") > 0 });
-    const isStdio = (to as object) === process.stdout || (to as object) === process.stderr;
+    const isStdio = [process.stdout, process.stderr].includes(to as never);
     connect(link, next, options?.end === false || isStdio ? "open" : "ends");
     if (!isClosed(to)) pipe.call(stream, to, options);
     if (stream.destroyed && link.isPrompt && !stream.readableEnded) passOn(link, stream.errored);
@@ -128,7 +129,7 @@ export function connect(link: Link, next: Link, route: Route): Link {
   link.next.set(next, route);
   link.isLost = false;
   const isGone = () => next.isLost || isClosed(next.stream);
-  if (isGone()) process.nextTick(() => isGone() && next.passBack());
+  if (route !== "code" && isGone()) process.nextTick(() => isGone() && next.passBack());
   for (const each of link.headers ? chainFrom(next) : []) {
     const { stream: response, headers = {} } = Object.assign(each, { headers: link.headers });
     if (!response.setHeader) continue;
@@ -153,7 +154,7 @@ function lose(link: Link, lost: Link): void {
   const { stream } = link;
   const isPipe = link.next.get(lost) !== "code";
   // Node would wait for the lost one to drain. It pauses the stream again if no pipe is left, hidden or not.
-  if (isPipe && stream.listenerCount("data") > 0) stream.resume();
+  if (isPipe && isTapped(link)) stream.resume();
   let hasOthers = link.hasHiddenPipe;
   const onPause = () => (hasOthers = false);
   stream.on("pause", onPause).unpipe(lost.stream).off("pause", onPause);
@@ -179,7 +180,7 @@ export async function failed(link: Link, error: Error): Promise<void> {
     if (each !== link && stream.write !== undefined) await written(stream, isStuck);
     await nextTurn();
     // A stream is paused while its destination, or the queue of `Readable.toWeb`, is full.
-    const holds = () => stream.readableLength > 0 || (stream.isPaused() && stream.listenerCount("data") > 0);
+    const holds = () => stream.readableLength > 0 || (stream.isPaused() && isTapped(each));
     await until(() => !each.isFollowed || stream.destroyed || isUnread(each) || !holds() || isStuck());
   }
 }
