@@ -27,7 +27,8 @@ const LOCAL_KINDS = new Set(["function", "computer", "apply_patch"]);
 export function holdText(mode: boolean | undefined, publish: Publish, facts: HoldFacts): TextHold {
   if (mode === false) return { add: publish, check() {}, end() {} };
   let held: RunEvent[] = [];
-  let awaitsInput = facts.speaker().inputGuardrails.length > 0;
+  /** No agent shows a `Runner`'s input guardrails. A run without any counts as checked by its first event. */
+  let awaitsInput = true;
   /** The last event was text that did not have to wait, so the next text need not either. */
   let isFree = false;
   let poll: NodeJS.Timeout | undefined;

@@ -104,20 +104,44 @@ describe("holdText", () => {
     expect(textOf(await sent(handOff({ outputGuardrails: tripwire })))).to.equal("One.");
   });
 
-  for (const trips of [false, true]) {
-    it(`waits for an input guardrail that ${trips ? "trips" : "passes"} while the model is silent`, async () => {
-      const [guardrail, held] = [slowGuardrail(), gate()];
-      const { seen, done } = watch(
-        await start([["a", held.model, "b"]], { inputGuardrails: guardrail.list }),
-      );
-      await held.reached.then(nextTurn);
-      expect(seen).to.deep.equal([]);
-      guardrail.decide(trips);
-      await (trips ? nextTurn() : until(() => textOf(seen) === "a"));
-      held.open();
-      expect(textOf((await done).events)).to.equal(trips ? "" : "ab");
-    });
+  const owners = {
+    "an agent's": (scripts, inputGuardrails) => start(scripts, { inputGuardrails }),
+    "a Runner's": (scripts, inputGuardrails) =>
+      new Runner({ inputGuardrails }).run(makeAgent(scripts), "hi", { stream: true }),
+  };
+  for (const [owner, begin] of Object.entries(owners)) {
+    for (const trips of [false, true]) {
+      it(`waits for ${owner} input guardrail that ${trips ? "trips" : "passes"} while the model is silent, and no longer`, async () => {
+        const [guardrail, first, second] = [slowGuardrail(), gate(), gate()];
+        const { seen, done } = watch(await begin([["a", first.model, "b", second.model]], guardrail.list));
+        await first.reached.then(nextTurn);
+        expect(seen).to.deep.equal([]);
+        guardrail.decide(trips);
+        await (trips ? nextTurn() : until(() => textOf(seen) === "a"));
+        first.open();
+        if (!trips) await until(() => textOf(seen) === "ab");
+        second.open();
+        expect(textOf((await done).events)).to.equal(trips ? "" : "ab");
+      });
+    }
   }
+
+  it("holds nothing without guardrails: not in a sub-agent, nor after input was added at a pause", async () => {
+    const [inner, outer] = [gate(), gate()];
+    const agent = makeAgent([[call("f", "c1")], ["a", outer.model, ask("inner", "c2")], ["ok"]], {
+      tools: [makeTool("f", undefined, { needsApproval: true }), subAgent("inner", [["INNER", inner.model]])],
+    });
+    const first = await stream(agent);
+    await sent(first);
+    first.state.approve(first.interruptions[0]);
+    first.state.addInput("more");
+    const { seen, done } = watch(await stream(agent, { input: first.state }), EVERYTHING);
+    await until(() => textOf(seen) === "a");
+    outer.open();
+    await until(() => seen.some(({ event }) => event?.delta === "INNER"));
+    inner.open();
+    expect((await done).error).to.equal(undefined);
+  });
 
   it("sends nothing of a run that ends before the check", async () => {
     expect(
