@@ -7,6 +7,7 @@ import { createWriteStream, mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { chats } from "./chats.js";
+import { files } from "./files.js";
 import { cancellation, delay } from "./latency.js";
 import { reader } from "./reader.js";
 import { memory, scaling } from "./scaling.js";
@@ -14,7 +15,19 @@ import { stores } from "./stores.js";
 import { bursts, paced } from "./throughput.js";
 import { toolOutput } from "./tool-output.js";
 
-const measures = { paced, bursts, toolOutput, stores, chats, reader, scaling, memory, delay, cancellation };
+const measures = {
+  paced,
+  bursts,
+  toolOutput,
+  files,
+  stores,
+  chats,
+  reader,
+  scaling,
+  memory,
+  delay,
+  cancellation,
+};
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(measures);
 const unknown = names.find((name) => !Object.hasOwn(measures, name));
 if (unknown)
@@ -24,9 +37,9 @@ const print = (name, value) => console.log(`| ${name.padEnd(58)} | ${value.padEn
 
 if (process.send) {
   const folder = mkdtempSync(join(tmpdir(), "run-output-bench-"));
-  let files = 0;
+  let count = 0;
   try {
-    const rows = await measures[names[0]](() => createWriteStream(join(folder, `${files++}.ndjson`)));
+    const rows = await measures[names[0]](() => createWriteStream(join(folder, `${count++}.ndjson`)));
     for (const row of rows) print(...row);
   } finally {
     rmSync(folder, { recursive: true });
