@@ -1,11 +1,12 @@
 import { RunState, toolNamespace } from "@openai/agents";
 import { expect } from "chai";
-import { extractToolCalls } from "run-output-stream";
+import { extractToolCalls, toSseResponse } from "run-output-stream";
 import { browserTool } from "run-output-stream/chat";
 import { reduceRun } from "run-output-stream/client";
 import { z } from "zod";
 import { withPageResults } from "../../dist/chat/browser-tool.js";
 import { isBrowserCall } from "../../dist/sdk/tools/browser-calls.js";
+import { openChats, text } from "../support/chats.js";
 import { EVERYTHING, logged, ofType, rejection, sent } from "../support/observe.js";
 import { response, startProvider } from "../support/provider.js";
 import { ask, call, makeAgent, makeTool, start, stream, subAgent } from "../support/script.js";
@@ -258,12 +259,60 @@ describe("browserTool", () => {
     expect(check.seen).to.have.length(2);
   });
 
-  it("checks a new call of a resumed run, even one with the id of the call that was answered", async () => {
-    const tools = [locate({ inputGuardrails: [guardrail(ALLOW, REJECT)] })];
-    const second = makeAgent([[call("locate", "c1", { zoom: 9 })], ["ok"]], { name: "B", tools });
-    const agent = makeAgent([[locating()], [call("transfer_to_B", "h1")]], { tools, handoffs: [second] });
-    const { records } = await answer(agent, await pause(agent), [{ callId: "c1", output: "Oslo" }]);
-    expect(records.at(-1).toolCalls.map(({ status }) => status)).to.deep.equal(["ok", "not_run"]);
+  for (const [what, later] of Object.entries({
+    arguments: call("locate", "c1", { zoom: 9 }),
+    id: locating("c2"),
+    tool: call("other", "c1", { zoom: 2 }),
+  })) {
+    it(`checks a resumed run's new call that differs from the answered one only in its ${what}`, async () => {
+      const inputGuardrails = [guardrail(ALLOW, REJECT)];
+      const tools = [locate({ inputGuardrails }), locate({ name: "other", inputGuardrails })];
+      const second = makeAgent([[later], ["ok"]], { name: "B", tools });
+      const agent = makeAgent([[locating()], [call("transfer_to_B", "h1")]], { tools, handoffs: [second] });
+      const { records } = await answer(agent, await pause(agent), [{ callId: "c1", output: "Oslo" }]);
+      expect(records.at(-1).toolCalls.map(({ status }) => status)).to.deep.equal(["ok", "not_run"]);
+    });
+  }
+
+  it("gives each call of a chat's pause its own result, and shows both after a reload", async () => {
+    const { play, input, chats } = openChats([[locating(), locating("c2")], ["ok"]], { tools: [locate()] });
+    await play(text("hi"));
+    await play({
+      results: [
+        { callId: "c2", error: "two" },
+        { callId: "c1", output: "one" },
+      ],
+    });
+    expect(input().slice(-2)).to.deep.equal(["result one", "result two"]);
+    const [{ view }] = await chats.turns("c");
+    expect(toolsIn(view.parts).map(({ state, output }) => `${state} ${output}`)).to.deep.equal([
+      "ok one",
+      "failed two",
+    ]);
+  });
+
+  it("marks the call in the boundary that a protocol gets on a resume", async () => {
+    const agent = makeAgent([[locating()], ["ok"]], { tools: [locate()] });
+    const { state, interruptions } = (await pause(agent)).result;
+    state.approve(interruptions[0]);
+    const result = await withPageResults([{ callId: "c1", output: "Oslo" }], () =>
+      stream(agent, { input: state }),
+    );
+    const seen = [];
+    await toSseResponse(result, { protocol: { start: () => (record) => seen.push(record) } }).text();
+    expect(seen[0].interruptions).to.deep.equal([{ ...LOCATE, arguments: { zoom: 2 }, approved: true }]);
+  });
+
+  it("marks neither a hosted call with its name, nor a call to a tool that the agent has from elsewhere", async () => {
+    const hosted = { type: "hosted_tool_call", id: "h1", name: "locate", status: "completed" };
+    const records = await sent(
+      start(
+        [[hosted, call("fromMcp", "c2")], ["ok"]],
+        { tools: [locate()] },
+        { toolNotFoundBehavior: "return_error_to_model" },
+      ),
+    );
+    expect(records.at(-1).toolCalls.map(({ inBrowser }) => inBrowser)).to.deep.equal([undefined, undefined]);
   });
 
   it("leaves another tool's guardrails to run after its approval", async () => {
@@ -354,6 +403,11 @@ describe("browserTool", () => {
             .join(),
         ),
       ).to.deep.equal(["running", "awaiting_result", "unknown", "unknown"]);
+    });
+
+    it("still gives each output of a server's tool a part, if its calls share an id", () => {
+      const output = { type: "tool_output", item: { ...LOCATE, inBrowser: undefined }, status: "ok" };
+      expect(partsOf([output, output])).to.have.length(2);
     });
 
     it("gives a later call with the same id a part of its own", async () => {

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
@@ -13,6 +14,7 @@ import {
 } from "run-output-stream";
 import { createChats } from "run-output-stream/chat";
 import { readRunView, reduceRun } from "run-output-stream/client";
+import { openChats } from "../support/chats.js";
 import {
   collect,
   EVERYTHING,
@@ -108,6 +110,16 @@ describe("emitFiles", () => {
     }
   }
 
+  it("keeps the SDK's own base64, so that a chat stores a picture once and shows it after a reload", async () => {
+    // Encoding these bytes again would add padding.
+    const output = randomBytes(30_001).toString("base64").replaceAll("=", "");
+    const { play, storage } = openChats([[generated({ output }), "Here."]], {}, FILES);
+    await play({ message: { id: "m1", content: "hi" } });
+    const [{ view }] = await openChats([], {}, { storage }).chats.turns("c");
+    expect(ofType(view.parts, "file")).to.deep.equal([{ ...FILE, url: `data:image/png;base64,${output}` }]);
+    expect([...storage.values()].join().split(output.slice(100, 200))).to.have.length(2);
+  });
+
   it("gives a loop the bytes", async () => {
     const [file] = ofType(await collect(toRunOutputEvents(await drawing(), FILES)), "file");
     expect(file).to.deep.equal({ type: "file", mediaType: "image/png", callId: "ig", data: BYTES });
@@ -130,7 +142,7 @@ describe("emitFiles", () => {
       generated({ id: "m", providerData: { type: "mcp_call" } }),
     ];
     const records = await sent(start([[...items, "No."]]), { ...EVERYTHING, ...FILES });
-    expect(ofType(records, "file")).to.deep.equal([]);
+    expect([ofType(records, "file"), records.at(-1).type]).to.deep.equal([[], "completed"]);
     expect(ofType(records, "tool_output").map(({ output }) => output)).to.deep.equal([undefined, BASE64]);
   });
 
