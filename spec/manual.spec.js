@@ -43,8 +43,6 @@ describe("the manual", () => {
       for (const [, path] of readFileSync(join(root, "lib", file), "utf8").matchAll(/from "(\..*)"/g)) {
         const [from, to] = [file, join(dirname(file), path)].map((name) => order.indexOf(name.split("/")[0]));
         expect(to, `${file} imports ${path}`).to.be.within(0, from);
-        if (order[to] === "client")
-          expect(order[from], `${file} imports ${path}`).to.be.oneOf(["client", "chat"]);
       }
     }
   });

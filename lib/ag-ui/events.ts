@@ -1,10 +1,11 @@
 import type { FinishReason } from "../wire/answer.js";
 import type { AbortReason } from "../wire/records.js";
 import type { ToolStatus } from "../wire/tool-calls.js";
+import type { AgUiMessage, CallMetadata, FileContent } from "./to-ag-ui-messages.js";
 
 /** An event that one agent gives. A sub-agent's has its `subagentRunId`. */
 export type AgentEvent = { subagentRunId?: string | undefined } & (
-  | { type: "TEXT_MESSAGE_START"; messageId: string; role: "assistant" }
+  | { type: "TEXT_MESSAGE_START"; messageId: string; role: "assistant"; metadata?: { turnId: string } }
   | { type: "REASONING_MESSAGE_START"; messageId: string; role: "reasoning" }
   | { type: "TEXT_MESSAGE_CONTENT" | "REASONING_MESSAGE_CONTENT"; messageId: string; delta: string }
   | {
@@ -16,7 +17,7 @@ export type AgentEvent = { subagentRunId?: string | undefined } & (
       type: "TOOL_CALL_START";
       toolCallId: string;
       toolCallName: string;
-      parentMessageId?: string | undefined;
+      metadata: CallMetadata;
     }
   | { type: "TOOL_CALL_ARGS"; toolCallId: string; delta: string }
   | { type: "TOOL_CALL_END"; toolCallId: string }
@@ -28,21 +29,41 @@ export type AgentEvent = { subagentRunId?: string | undefined } & (
       role: "tool";
       metadata: { status: ToolStatus };
     }
+  | { type: "ACTIVITY_SNAPSHOT"; messageId: string; activityType: "file"; content: FileContent }
   | { type: "CUSTOM"; name: "citation" | "tool_progress"; value: unknown }
 );
+
+/** How a run has ended, if it has not failed. */
+export type Outcome =
+  | { type: "success"; pendingToolCallIds?: string[] }
+  | { type: "cancelled" }
+  | {
+      type: "interrupt";
+      interrupts: {
+        id: string;
+        reason: "tool_approval";
+        message: string;
+        toolCallId: string;
+        responseSchema: object;
+      }[];
+    };
+
+/** A run's tokens. A count that the provider has not reported is left out. */
+export type TokenUsage = Partial<
+  Record<"inputTokens" | "outputTokens" | "totalTokens" | "cachedInputTokens" | "reasoningTokens", number>
+>;
 
 /** The events that we send. */
 export type AgUiEvent =
   | AgentEvent
-  | { type: "RUN_STARTED"; threadId: string; runId: string }
+  | { type: "RUN_STARTED"; threadId: string; runId: string; protocolVersion: "1.0" }
+  | { type: "MESSAGES_SNAPSHOT"; messages: AgUiMessage[] }
   | {
       type: "RUN_FINISHED";
       threadId: string;
       runId: string;
-      outcome:
-        | { type: "success" }
-        | { type: "cancelled" }
-        | { type: "interrupt"; interrupts: { id: string; reason: "tool_call"; toolCallId: string }[] };
+      outcome: Outcome;
+      usage?: TokenUsage[];
       result?: { finishReason: FinishReason; structuredOutput?: unknown };
       metadata?: { code: string; reason: AbortReason };
     }

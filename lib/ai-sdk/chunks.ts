@@ -1,5 +1,5 @@
-import type { Citation, FinishReason } from "../wire/answer.js";
-import type { ToolStatus } from "../wire/tool-calls.js";
+import type { Citation, FinishReason, RunUsage } from "../wire/answer.js";
+import type { FileRecord } from "../wire/records.js";
 import type { RunPart, RunView } from "../wire/view.js";
 
 /** The metadata of an answer. */
@@ -8,7 +8,12 @@ export interface UiMessageMetadata {
   status?: RunView["status"];
   finishReason?: FinishReason;
   structuredOutput?: unknown;
-  error?: RunView["error"];
+  /** Where the server has `emitUsage`. */
+  usage?: RunUsage;
+  /** It is `null` once a retry has begun in the message that failed. */
+  error?: RunView["error"] | null;
+  /** The chat's turn, if the message has another id, as it has after such a retry. */
+  turnId?: string;
 }
 
 /** The data of a `data-tool-progress` part, whose id is its call's. */
@@ -23,16 +28,33 @@ export interface ToolProgressData {
 /** A citation, as a chunk and as a part. */
 export type UiSource =
   | { type: "source-url"; sourceId: string; url: string; title?: string }
-  | { type: "source-document"; sourceId: string; mediaType: string; title: string; filename?: string };
+  | {
+      type: "source-document";
+      sourceId: string;
+      mediaType: string;
+      title: string;
+      filename?: string;
+      /** Where Vercel's own OpenAI provider puts these. */
+      providerMetadata: { openai: { fileId: string; containerId?: string } };
+    };
+
+/** A generated file, as a chunk and as a part. The chunk has no field of its own for a name. */
+export interface UiFile {
+  type: "file";
+  mediaType: string;
+  url: string;
+  providerMetadata: { file: { callId: string; filename?: string } };
+}
 
 /** The chunks that we send. They have only the fields that `ai` 6.0.0 and 7.0.0 know. */
 export type UiChunk =
-  | { type: "start"; messageId?: string }
+  | { type: "start"; messageId?: string; messageMetadata?: UiMessageMetadata }
   | { type: "start-step" }
   | { type: "finish-step" }
   | { type: "text-start" | "text-end" | "reasoning-start" | "reasoning-end"; id: string }
   | { type: "text-delta" | "reasoning-delta"; id: string; delta: string }
   | UiSource
+  | UiFile
   | { type: "data-agent"; data: { name: string } }
   | { type: "data-tool-progress"; id: string; data: ToolProgressData }
   | { type: "tool-input-start"; toolCallId: string; toolName: string; providerExecuted: true }
@@ -42,11 +64,11 @@ export type UiChunk =
       toolCallId: string;
       toolName: string;
       input: unknown;
-      providerExecuted: true;
+      providerExecuted: boolean;
     }
   | { type: "tool-approval-request"; toolCallId: string; approvalId: string }
-  | { type: "tool-output-available"; toolCallId: string; output: unknown }
-  | { type: "tool-output-error"; toolCallId: string; errorText: string }
+  | { type: "tool-output-available"; toolCallId: string; output: unknown; providerExecuted?: true }
+  | { type: "tool-output-error"; toolCallId: string; errorText: string; providerExecuted?: true }
   | { type: "tool-output-denied"; toolCallId: string }
   | { type: "message-metadata"; messageMetadata: UiMessageMetadata }
   | {
@@ -61,19 +83,28 @@ export type UiChunk =
 export function toSource(citation: Citation, sourceId: string): UiSource {
   if (citation.kind === "url")
     return { type: "source-url", sourceId, url: citation.url, title: citation.title };
-  const { filename, fileId } = citation;
+  const { filename, fileId, containerId } = citation;
   return {
     type: "source-document",
     sourceId,
     mediaType: "application/octet-stream",
     title: filename ?? fileId,
     filename,
+    providerMetadata: { openai: { fileId, containerId } },
   };
 }
 
-/** Returns what to show for a call that did not end well: its output if that is text, or else what is known. */
-export function errorTextOf(status: Exclude<ToolStatus, "ok">, output: unknown): string {
-  if (typeof output === "string" && output) return output;
-  if (status === "unknown") return "The tool's result is not known. It may have had its effect.";
-  return status === "failed" ? "The tool failed." : "The tool was not run.";
+/** Restates a generated file. */
+export function toFile({ mediaType, url, callId, filename }: FileRecord): UiFile {
+  return { type: "file", mediaType, url, providerMetadata: { file: { callId, filename } } };
+}
+
+/** A page's result is kept as text. An object or a list goes back to the page as it came, for its own code to draw. */
+export function toPageOutput(text: unknown): unknown {
+  try {
+    const value = JSON.parse(text as string);
+    return value && typeof value === "object" ? value : text;
+  } catch {
+    return text;
+  }
 }

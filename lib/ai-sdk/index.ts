@@ -1,3 +1,4 @@
+export type { ReaderOptions } from "../protocol/page-messages.js";
 export type { ChatRequest } from "../protocol/requests.js";
 export type { ToolProgressData, UiChunk, UiMessageMetadata } from "./chunks.js";
 export { readUiMessageRequest, type UiMessageRequest } from "./read-request.js";

@@ -1,10 +1,14 @@
-import { qualifiedName, uniqueIds } from "../protocol/calls.js";
-import type { ChatMessage, ChatTurn } from "../protocol/requests.js";
-import type { RunPart, ToolPart } from "../wire/view.js";
+import { allParts } from "../client/parts.js";
+import { errorTextOf, qualifiedName, storedStatus, uniqueIds } from "../protocol/calls.js";
+import { checkTurns, type UserPart, userParts } from "../protocol/page-messages.js";
+import type { ChatTurn } from "../protocol/requests.js";
+import type { RunView, ToolPart } from "../wire/view.js";
 import {
-  errorTextOf,
   type ToolProgressData,
+  toFile,
+  toPageOutput,
   toSource,
+  type UiFile,
   type UiMessageMetadata,
   type UiSource,
 } from "./chunks.js";
@@ -18,12 +22,13 @@ type ToolState =
 
 type UiPart =
   | { type: "text" | "reasoning"; text: string; state?: "done" }
-  | { type: "file"; mediaType: string; url: string; filename?: string }
+  | UserPart
+  | UiFile
   | { type: "step-start" }
   | UiSource
   | { type: "data-agent"; data: { name: string } }
   | { type: "data-tool-progress"; id: string; data: ToolProgressData }
-  | ({ type: `tool-${string}`; toolCallId: string; input: unknown; providerExecuted: true } & ToolState);
+  | ({ type: `tool-${string}`; toolCallId: string; input: unknown; providerExecuted: boolean } & ToolState);
 
 /** A message as `useChat` takes it in `messages`. */
 export interface UiMessage {
@@ -35,84 +40,64 @@ export interface UiMessage {
 
 /** Restates a chat's turns as the messages of a `useChat` page, with the ids that their streams have. */
 export function toUiMessages(turns: ChatTurn[]): UiMessage[] {
-  if (!Array.isArray(turns))
-    throw new TypeError("toUiMessages takes what chats.turns resolves with. Is an `await` missing?");
-  return turns.flatMap(
-    ({ id, message, view: { parts, status, finishReason, structuredOutput, error } }): UiMessage[] => [
-      ...(message ? [{ id: message.id, role: "user" as const, parts: userParts(message.content) }] : []),
-      {
-        id,
-        role: "assistant",
-        metadata: { status, finishReason, structuredOutput, error },
-        parts: answerParts(parts),
-      },
-    ],
-  );
-}
-
-function userParts(content: ChatMessage["content"]): UiPart[] {
-  if (typeof content === "string") return [{ type: "text", text: content }];
-  return content.flatMap((part): UiPart | [] => {
-    if (part.type === "input_text") return { type: "text", text: part.text };
-    const url = part.type === "input_image" ? part.image : part.type === "input_file" ? part.file : undefined;
-    if (typeof url !== "string") return [];
-    const mediaType =
-      /^data:([^;,]+)/.exec(url)?.[1] ??
-      (part.type === "input_image" ? "image/*" : "application/octet-stream");
-    return { type: "file", mediaType, url, ...("filename" in part && { filename: part.filename }) };
+  return checkTurns(turns, "toUiMessages").flatMap(({ id, message, view }): UiMessage[] => {
+    const { status, finishReason, structuredOutput, usage, error } = view;
+    const metadata = { status, finishReason, structuredOutput, usage, error };
+    const answer: UiMessage = { id, role: "assistant", metadata, parts: answerParts(view) };
+    return message ? [{ id: message.id, role: "user", parts: userParts(message.content) }, answer] : [answer];
   });
 }
 
-function answerParts(parts: RunPart[]): UiPart[] {
+function answerParts(view: RunView): UiPart[] {
   const uniqueId = uniqueIds();
-  /** The approvals inside sub-agents. They go into a step of their own, as in the stream. */
-  const inner: UiPart[] = [];
-  const findInner = (list: RunPart[] = []): void => {
-    for (const part of list) {
-      if (part.type !== "tool") continue;
-      if (part.approvalId) inner.push(toolPart(part, uniqueId(part.callId)));
-      findInner(part.parts);
-    }
-  };
-  const converted = parts.flatMap((part, index): UiPart | UiPart[] => {
+  const converted = view.parts.flatMap((part, index): UiPart | UiPart[] => {
     if (part.type === "agent") return { type: "data-agent", data: { name: part.name } };
+    if (part.type === "file") return toFile(part);
     if (part.type === "reasoning") return { type: "reasoning", text: part.text, state: "done" };
     if (part.type === "text") {
-      return [
-        { type: "text", text: part.text, state: "done" },
-        ...part.citations.map((citation, n) => toSource(citation, `${index}.${n}`)),
-      ];
+      const sources = part.citations.map((citation, n) => toSource(citation, `${index}.${n}`));
+      return part.text ? [{ type: "text", text: part.text, state: "done" }, ...sources] : sources;
     }
-    if (part.type === "file") return [];
     const id = uniqueId(part.callId);
-    findInner(part.parts);
-    const progress: UiPart = {
-      type: "data-tool-progress",
-      id,
-      data: { toolCallId: id, data: part.data, parts: part.parts },
-    };
-    return "data" in part || part.parts ? [toolPart(part, id), progress] : toolPart(part, id);
+    const call = toolPart(part, id, view);
+    if (!("data" in part) && !part.parts) return call;
+    return [
+      call,
+      { type: "data-tool-progress", id, data: { toolCallId: id, data: part.data, parts: part.parts } },
+    ];
   });
-  return inner.length > 0 ? [...converted, { type: "step-start" }, ...inner] : converted;
+  // The calls that have paused inside sub-agents are calls of their own, as in the stream.
+  for (const part of allParts(view.parts.flatMap((outer) => (outer.type === "tool" && outer.parts) || []))) {
+    if (part.type === "tool" && (part.approvalId || (part.inBrowser && part.state !== "not_run")))
+      converted.push(toolPart(part, uniqueId(part.callId), view));
+  }
+  // The client sends answers by itself only if every call of the last step is settled, and a paused sub-agent's is not.
+  const lastOpen = converted.findLastIndex(
+    (part) => "toolCallId" in part && part.state === "input-available" && part.providerExecuted,
+  );
+  const hasPausedSubAgent = view.status === "approval_required" && lastOpen >= 0;
+  return hasPausedSubAgent ? converted.toSpliced(lastOpen + 1, 0, { type: "step-start" }) : converted;
 }
 
-function toolPart(part: ToolPart, toolCallId: string): UiPart {
+function toolPart(part: ToolPart, toolCallId: string, view: RunView): UiPart {
   return {
     type: `tool-${qualifiedName(part)}`,
     toolCallId,
     input: part.arguments ?? {},
-    providerExecuted: true,
-    ...stateOf(part),
+    providerExecuted: part.state !== "awaiting_result",
+    ...stateOf(part, view),
   };
 }
 
-function stateOf({ state, output = null, approvalId, callId }: ToolPart): ToolState {
-  if (state === "ok") return { state: "output-available", output };
+function stateOf(part: ToolPart, view: RunView): ToolState {
+  const { state, output = null, approvalId, callId, inBrowser } = part;
+  const status = storedStatus(part, view);
   if (state === "awaiting_approval")
     return { state: "approval-requested", approval: { id: approvalId ?? callId } };
-  if (state === "not_run" && approvalId)
+  if (!status) return { state: "input-available" };
+  if (status === "ok")
+    return { state: "output-available", output: inBrowser ? toPageOutput(output) : output };
+  if (status === "not_run" && approvalId)
     return { state: "output-denied", approval: { id: approvalId, approved: false } };
-  if (state === "preparing" || state === "running" || state === "awaiting_result")
-    return { state: "input-available" };
-  return { state: "output-error", errorText: errorTextOf(state === "finished" ? "unknown" : state, output) };
+  return { state: "output-error", errorText: errorTextOf(status, output) };
 }

@@ -1,7 +1,9 @@
+import { draftOf } from "../client/draft.js";
+import { addRecord, innermost, settle } from "../client/parts.js";
 import type { Call } from "../protocol/calls.js";
-import type { PartListener, SubAgentListener } from "../protocol/parts.js";
-import { nameOf } from "../wire/tool-calls.js";
-import type { RunPart, TextPart, ToolPart } from "../wire/view.js";
+import type { PartListener } from "../protocol/parts.js";
+import type { LiveRecord } from "../wire/records.js";
+import type { RunPart } from "../wire/view.js";
 import type { ToolProgressData } from "./chunks.js";
 
 /** A part is replaced whole, so a large one is sent again only once it has grown by this fraction of its size. */
@@ -23,62 +25,23 @@ export function toolProgress(
     report: (call, data) => send(call.id, Object.assign(dataOf(call), { data })),
     subAgentStart(call) {
       const data = dataOf(call);
+      const draft = draftOf({ parts: data.parts, earlier: data.parts?.length });
       let [size, unsent] = [0, 0];
-      const flush = (): void => {
-        if (unsent > 0) send(call.id, data);
+      const flush = (parts: RunPart[]): void => {
+        send(call.id, Object.assign(data, { parts }));
         unsent = 0;
       };
-      const onChange = (change: unknown): void => {
-        const { length } = typeof change === "string" ? change : JSON.stringify([change]);
-        size += length;
-        unsent += length;
-        if (size <= SMALL || unsent >= size * GROWTH) flush();
+      return {
+        add(given) {
+          const record = given as LiveRecord;
+          addRecord(draft, record);
+          const { length } = (innermost(record) as { delta?: string }).delta ?? JSON.stringify(record);
+          size += length;
+          unsent += length;
+          if (size <= SMALL || unsent >= size * GROWTH) flush(draft.parts);
+        },
+        end: (status) => flush(status ? settle(draft.parts) : draft.parts),
       };
-      data.parts ??= [];
-      return { ...collect(data.parts, onChange), end: flush };
     },
-  };
-}
-
-/** Builds a sub-agent's parts in place. */
-function collect(parts: RunPart[], onChange: (change: unknown) => void): SubAgentListener {
-  const tools = new WeakMap<Call, ToolPart>();
-  let text: { text: string };
-  const change = (call: Call, fields: Partial<ToolPart>): void => {
-    Object.assign(tools.get(call) as ToolPart, fields);
-    onChange(fields);
-  };
-  return {
-    textStart(type) {
-      const part: RunPart = type === "text" ? { type, text: "", citations: [] } : { type, text: "" };
-      parts.push(part);
-      text = part;
-    },
-    textDelta(delta) {
-      text.text += delta;
-      onChange(delta);
-    },
-    textEnd() {},
-    citation(citation) {
-      parts.findLast((part): part is TextPart => part.type === "text")?.citations.push(citation) ??
-        parts.push({ type: "text", text: "", citations: [citation] });
-      onChange(citation);
-    },
-    agent: (name) => onChange(parts[parts.push({ type: "agent", name }) - 1]),
-    callStart(call) {
-      const part: ToolPart = { type: "tool", ...nameOf(call.item), state: "preparing" };
-      tools.set(call, part);
-      parts.push(part);
-      onChange(part);
-    },
-    callInput: (call, input) => change(call, { state: "running", arguments: input }),
-    report: (call, data) => change(call, { data }),
-    callEnd: (call, state, output) => change(call, { state, output }),
-    subAgentStart(call) {
-      const part = tools.get(call) as ToolPart;
-      part.parts ??= [];
-      return collect(part.parts, onChange);
-    },
-    end() {},
   };
 }

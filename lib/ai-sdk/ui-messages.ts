@@ -1,14 +1,17 @@
-import { type Call, qualifiedName, uniqueIds } from "../protocol/calls.js";
-import { followParts, type PartListener, withDelta } from "../protocol/parts.js";
+import { readErrorRecord } from "../client/run-output-error.js";
+import { type Call, errorTextOf, qualifiedName, uniqueIds } from "../protocol/calls.js";
+import { type Ending, followParts, isEnding, type PartListener, withDelta } from "../protocol/parts.js";
 import type { Protocol, ProtocolRecord, ProtocolResponse } from "../protocol/protocol.js";
 import type { CompletedRecord, ErrorRecord } from "../wire/records.js";
-import { errorTextOf, toSource, type UiChunk } from "./chunks.js";
+import { toFile, toPageOutput, toSource, type UiChunk } from "./chunks.js";
 import { toolProgress } from "./tool-progress.js";
 
 /** Options of {@link uiMessages}. What `readUiMessageRequest` returns fits. */
 export interface UiMessagesOptions {
   /** The id of the assistant's message. By default a chat's turn names it, or else the run. */
   messageId?: string | undefined;
+  /** That message has failed, and the page is trying again in it. It still shows the calls that the retry keeps. */
+  isRetry?: boolean;
 }
 
 const FINISH_REASONS = {
@@ -21,20 +24,25 @@ const FINISH_REASONS = {
 } as const;
 
 /** Returns the protocol of Vercel's `useChat`: the UI message stream. */
-export function uiMessages({ messageId }: UiMessagesOptions = {}): Protocol<UiChunk> {
+export function uiMessages({ messageId, isRetry = false }: UiMessagesOptions = {}): Protocol<UiChunk> {
   if (messageId !== undefined && typeof messageId !== "string")
     throw new TypeError("messageId must be a string.");
   return {
     headers: { "x-vercel-ai-ui-message-stream": "v1" },
-    start: (response) => startMessage(response, messageId),
+    readsWholeTurn: true,
+    start: (response) => startMessage(response, messageId, isRetry),
   };
 }
 
 function startMessage(
   response: ProtocolResponse<UiChunk>,
   messageId: string | undefined,
+  isRetry: boolean,
 ): (record: ProtocolRecord) => void {
-  let hasStarted = false;
+  /** The results that the page has given. They are confirmed after their `paused` record, where its reply begins. */
+  const confirmations: UiChunk[] = [];
+  let hasStarted = response.isTurn;
+  let isPausing = false;
   let isInStep = false;
   let textId = "";
   let deltaOf: (delta: string) => string;
@@ -53,7 +61,7 @@ function startMessage(
     isInStep = false;
   }
 
-  // Without `providerExecuted`, the page's `onToolCall` would fire for tools that the server runs.
+  // A page runs any call without `providerExecuted`, and posts its output again and again.
   const named = ({ id, item }: Call) =>
     ({ toolCallId: id, toolName: qualifiedName(item), providerExecuted: true }) as const;
 
@@ -67,59 +75,84 @@ function startMessage(
     textDelta: (delta) => response.send(deltaOf(delta)),
     textEnd: (kind) => response.send({ type: `${kind}-end`, id: textId }),
     citation: (citation) => sendInStep(toSource(citation, `${response.position}`)),
+    file: (file) => sendInStep(toFile(file)),
     agent: (name) => response.send({ type: "data-agent", data: { name } }),
     callStart: (call) => sendInStep({ type: "tool-input-start", ...named(call) }),
     callDelta: ({ id }, inputTextDelta) =>
       response.send({ type: "tool-input-delta", toolCallId: id, inputTextDelta }),
-    callInput: (call, input) => sendValue({ type: "tool-input-available", ...named(call), input }),
+    callInput: (call, input, isAwaited) =>
+      sendValue({ type: "tool-input-available", ...named(call), input, providerExecuted: !isAwaited }),
     report: progress.report,
     subAgentStart: progress.subAgentStart,
-    callEnd({ id: toolCallId, approved }, status, output = null) {
-      if (status === "ok") sendValue({ type: "tool-output-available", toolCallId, output });
-      else if (approved === false) response.send({ type: "tool-output-denied", toolCallId });
-      else response.send({ type: "tool-output-error", toolCallId, errorText: errorTextOf(status, output) });
+    callEnd({ id: toolCallId, approved, inPage }, status, output = null) {
+      if (approved === false) return response.send({ type: "tool-output-denied", toolCallId });
+      const chunk: UiChunk =
+        status === "ok"
+          ? { type: "tool-output-available", toolCallId, output: inPage ? toPageOutput(output) : output }
+          : { type: "tool-output-error", toolCallId, errorText: errorTextOf(status, output) };
+      if (inPage) chunk.providerExecuted = true;
+      if (inPage && isPausing) confirmations.push(chunk);
+      else sendValue(chunk);
     },
     callResumed(call, input) {
       // A replay of this run alone begins with an empty message, and an output without its call would break it.
       if (!response.isTurn && messageId === undefined) listener.callInput(call, input);
     },
   };
-  const parts = followParts(listener, uniqueIds(), false);
+  const parts = followParts(listener, uniqueIds(), response);
 
-  return (record) => {
-    if (!hasStarted) {
-      hasStarted = true;
-      // After an approval, a new id would duplicate the message, and none continues it.
-      const isNew = response.isTurn || record.type !== "resumed";
-      response.send({ type: "start", messageId: messageId ?? (isNew ? response.id : undefined) });
-    }
-    if (record.type !== "paused" && record.type !== "completed" && record.type !== "error")
-      return parts.add(record);
-
+  function end(record: Ending): void {
     // The client sends decisions by itself only if every call of the last step is settled, and a sub-agent's is not.
     for (const { call, approvalId } of parts.end(record, endStep)) {
-      if (!call.approved) response.send({ type: "tool-approval-request", toolCallId: call.id, approvalId });
+      // Asking the same again would undo a decision that the user has made meanwhile.
+      if (!call.approved && call.approvalId !== approvalId)
+        response.send({ type: "tool-approval-request", toolCallId: call.id, approvalId });
+      call.approvalId = approvalId;
     }
     if (record.type === "paused") return;
     endStep();
     for (const chunk of toEnding(record)) sendValue(chunk);
     response.send("[DONE]");
+  }
+
+  if (hasStarted) response.send(startOfTurn(response.id, messageId, isRetry));
+  return (record) => {
+    if (!hasStarted) {
+      hasStarted = true;
+      // After an approval, a new id would duplicate the message, and none continues it.
+      response.send({
+        type: "start",
+        messageId: messageId ?? (record.type === "resumed" ? undefined : response.id),
+      });
+    }
+    if (isPausing) confirmations.splice(0).forEach(sendValue);
+    isPausing = record.type === "paused";
+    if (isEnding(record)) end(record);
+    else parts.add(record);
+    if (response.position === response.after && (isPausing || isRetry)) response.discard();
   };
+}
+
+function startOfTurn(turnId: string, messageId = turnId, isRetry: boolean): UiChunk {
+  if (messageId === turnId && !isRetry) return { type: "start", messageId };
+  // The client merges metadata, and only `null` takes a field away.
+  const messageMetadata = { turnId, ...(isRetry && ({ status: "running", error: null } as const)) };
+  return { type: "start", messageId, messageMetadata };
 }
 
 function toEnding(record: CompletedRecord | ErrorRecord): UiChunk[] {
   if (record.type === "completed") {
-    const { finishReason, structuredOutput } = record;
+    const { finishReason, structuredOutput, usage } = record;
     const status = finishReason === "approval_required" ? finishReason : "completed";
     return [
       {
         type: "finish",
         finishReason: FINISH_REASONS[finishReason] ?? "other",
-        messageMetadata: { status, finishReason, structuredOutput },
+        messageMetadata: { status, finishReason, structuredOutput, usage },
       },
     ];
   }
-  const { code = "run_failed", message = "The run failed.", reason } = record.error ?? {};
+  const { code, message, reason } = readErrorRecord(record);
   const status = code === "run_aborted" ? "stopped" : "failed";
   // The client discards whatever follows an error.
   return [

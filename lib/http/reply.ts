@@ -53,6 +53,7 @@ export interface Reply {
 const RUN_OPTIONS = [
   ...Object.values(EMIT_OPTIONS),
   ...[
+    "emitUsage",
     "detail",
     "map",
     "holdText",
@@ -104,7 +105,7 @@ export function toReply(
   if (run === undefined) return { status: 204, headers: encoding.headers, send: undefined, leave() {} };
   if (stored) {
     const isOver = cancelRestart(stored, isReconnect) || after >= (stored.total ?? Infinity);
-    const source = isOver || method === "HEAD" ? undefined : stored.open(protocol ? stored.after : after);
+    const source = isOver || method === "HEAD" ? undefined : stored.open(encoding.skipped ?? after);
     const report = (error: unknown) => reportError(toError(error), options.onError);
     let stopsRun = options.cancelOnDisconnect;
     const onFault = (error: Error): void => {

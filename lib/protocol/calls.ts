@@ -1,5 +1,9 @@
 import type { CompletedRecord } from "../wire/records.js";
 import type { ToolCallName, ToolStage, ToolStatus } from "../wire/tool-calls.js";
+import type { RunView, ToolPart } from "../wire/view.js";
+
+/** What {@link uniqueIds} adds to an id. */
+const SUFFIX = /~\d+$/;
 
 /** A tool call, as a protocol's client knows it. */
 export interface Call {
@@ -10,8 +14,13 @@ export interface Call {
   stage?: ToolStage;
   /** What the last record says of it. */
   status?: ToolStatus | undefined;
-  /** It has asked for approval, so its result comes after a pause. */
+  /** A chat's page runs it, once a pause awaits its result. */
+  inPage?: boolean;
+  /** The page has given its result. The run that goes on may report that once more. */
+  isAnswered?: boolean;
+  /** The run has paused for it. */
   isResumed?: boolean;
+  approvalId?: string;
   approved?: boolean | undefined;
 }
 
@@ -36,11 +45,34 @@ export function uniqueIds(takenIds: Iterable<string> = []): (callId: string) => 
   return (callId) => {
     const base = callId || "call";
     let [id, count] = [base, counts.get(base) ?? 1];
-    while (taken.has(id)) id = `${base}~${++count}`;
+    // An id that only looks as if it had a suffix gets a real one, so that `modelCallId` is always right.
+    while (taken.has(id) || (id === base && SUFFIX.test(id))) id = `${base}~${++count}`;
     counts.set(base, count);
     taken.add(id);
     return id;
   };
+}
+
+/** Returns the model's own id of a call, from the one that {@link uniqueIds} gave it. */
+export function modelCallId(id: string): string {
+  return id.replace(SUFFIX, "");
+}
+
+/** Returns how a stored call has ended, or `undefined` if its stream has left it open. */
+export function storedStatus(part: ToolPart, { status }: RunView): ToolStatus | undefined {
+  const { state } = part;
+  if (state === "ok" || state === "failed" || state === "not_run") return state;
+  if (state === "finished") return status === "running" ? undefined : "unknown";
+  // A view has a call as "unknown" while its sub-agent is paused.
+  const goesOn = (status === "running" || status === "approval_required") && !part.inBrowser;
+  return state === "unknown" && !goesOn ? state : undefined;
+}
+
+/** Returns what to show for a call that did not end well: its output if that is text, or else what is known. */
+export function errorTextOf(status: Exclude<ToolStatus, "ok">, output: unknown): string {
+  if (typeof output === "string" && output) return output;
+  if (status === "unknown") return "The tool's result is not known. It may have had its effect.";
+  return status === "failed" ? "The tool failed." : "The tool was not run.";
 }
 
 /** Returns a tool's name with its namespace, if it has one. */

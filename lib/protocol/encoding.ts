@@ -6,6 +6,8 @@ export interface Encoding {
   /** Goes out before any line. */
   opening: string;
   heartbeat: string;
+  /** Only where it needs records that the client has already: how many of the run's it is not given. */
+  skipped?: number;
   encode(lines: Lines): string;
   /** Only where the client takes any clean end for success: gives what must follow the last line. */
   finish?(): string;

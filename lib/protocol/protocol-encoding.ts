@@ -14,7 +14,7 @@ export interface Place {
   /** The answer's id, where it has one already. */
   id?: string | undefined;
   isTurn?: boolean;
-  /** How many of the run's records the protocol is not given. */
+  /** How many of the run's records precede the response. */
   after?: number;
   /** The last event that the client has. The protocol runs up to there in silence. */
   lastEvent?: EventId | undefined;
@@ -40,8 +40,9 @@ export function protocolEncoding(protocol: Protocol, place: Place): Encoding {
   const messages: string[] = [];
   const send = (message: unknown) =>
     void messages.push(typeof message === "string" ? toData(message) : JSON.stringify(message));
-  const response = { id, isTurn, position: after, send };
-  const take = blameProtocol(() => protocol.start(response));
+  const skipped = isTurn && protocol.readsWholeTurn ? 0 : after;
+  const response = { id, isTurn, position: skipped, after, send, discard: () => void messages.splice(0) };
+  const take = wrapProtocolErrors(() => protocol.start(response));
   if (typeof take !== "function")
     throw new TypeError("A protocol's start must return the function that takes records.");
   let [records, partial] = [after, 0];
@@ -71,7 +72,7 @@ export function protocolEncoding(protocol: Protocol, place: Place): Encoding {
         throw new TypeError("It cannot be async.");
       }
     }
-    return frame(true);
+    return response.position > after ? frame(true) : "";
   }
 
   const plain = sse(place.lastEvent ? 1 : after);
@@ -79,11 +80,12 @@ export function protocolEncoding(protocol: Protocol, place: Place): Encoding {
     headers: { ...plain.headers, ...protocol.headers },
     opening: frame(false),
     heartbeat: plain.heartbeat,
+    skipped,
     encode: (lines) =>
-      blameProtocol(() => splitLines(lines).reduce((text, line) => text + encodeLine(line), "")),
+      wrapProtocolErrors(() => splitLines(lines).reduce((text, line) => text + encodeLine(line), "")),
     // `map` has dropped the last record.
     finish: () =>
-      hasEnding ? "" : blameProtocol(() => encodeLine(JSON.stringify(maskedError("run_failed")))),
+      hasEnding ? "" : wrapProtocolErrors(() => encodeLine(JSON.stringify(maskedError("run_failed")))),
   };
 }
 
@@ -91,7 +93,7 @@ function toData(text: string): string {
   return text.includes("\n") || text.includes("\r") ? text.replace(/\r\n?|\n/g, "\ndata: ") : text;
 }
 
-function blameProtocol<T>(call: () => T): T {
+function wrapProtocolErrors<T>(call: () => T): T {
   try {
     return call();
   } catch (thrown) {

@@ -11,6 +11,10 @@ export interface ProtocolResponse<TMessage> {
   readonly isTurn: boolean;
   /** The number of the current record in its run, from 1. Ids made of it are the same in every replay. */
   readonly position: number;
+  /** How many of the run's records precede this response, as a pause and all before it precede its answer. */
+  readonly after: number;
+  /** Takes back what has been sent for those records. Call it when `position` is `after`. */
+  discard(): void;
   /** Sends one server-sent event. A string is its data as it is, and anything else goes as JSON. */
   send(message: TMessage | string): void;
 }
@@ -22,6 +26,8 @@ export interface ProtocolResponse<TMessage> {
 export interface Protocol<TMessage = unknown> {
   /** Added to the response's headers. */
   headers?: Record<string, string>;
+  /** Is given a chat's turn from its first record, also in a response that begins `after` some. */
+  readsWholeTurn?: boolean;
   /** Called once for each response. Returns the function that takes its records, up to `completed` or `error`. */
   start(response: ProtocolResponse<TMessage>): (record: ProtocolRecord) => void;
 }

@@ -150,14 +150,6 @@ export function toContent(parts: object[]): ChatMessage["content"] {
   return parts.length === 1 && only?.type === "input_text" ? only.text : (parts as ChatMessage["content"]);
 }
 
-/** The refusal of a tool's result that a client has sent. */
-export function clientToolRefusal(field: string): Error {
-  return refusal(
-    "invalid_request",
-    `${field} is a tool result from the client. Tools that run in the browser are not supported: give the tool to the agent.`,
-  );
-}
-
 /** Returns a copy of a request with only its own fields. @throws an error with the `status` 400 or 413. */
 export function checkRequest(given: unknown): ChatRequest {
   const {

@@ -96,6 +96,8 @@ export interface PausedRecord {
   toolCalls: CompletedRecord["toolCalls"];
   /** `approved` is absent for a call that is still undecided. An answered browser call has it, and `result`. */
   interruptions: (Interruption & { approved?: boolean; result?: BrowserResult })[];
+  /** The turn's usage up to the pause, if its `completed` had that. */
+  usage?: RunUsage;
 }
 
 /** The last record of a run that neither failed nor was aborted. */

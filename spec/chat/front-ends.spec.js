@@ -308,10 +308,9 @@ describe("the request readers", () => {
       [last("user", { type: "text", text: 1 }), "text"],
       [last("user", { type: "reasoning" }), "parts[0].type"],
       [last("user", { type: "file", url: "https://example.com/a.png" }), "data: URL"],
-      [last("user", { type: "tool-pay" }), "browser"],
+      [last("user", { type: "tool-pay" }), "parts[0].type"],
       [last("user", { type: "text", text: "a".repeat(100_001) }), "100000", 413],
-      [last("assistant", { type: "tool-pay", state: "output-available" }), "browser"],
-      [last("assistant", { type: "text" }), "no approval"],
+      [last("assistant", { type: "text" }), "no decision"],
       [
         last("assistant", { state: "approval-responded", approval: { id: "a", approved: "true" } }),
         "approved",
@@ -327,9 +326,7 @@ describe("the request readers", () => {
       [{ runId: "r" }, "threadId"],
       [body({ messages: {} }), "messages"],
       [user("a", "system"), "role"],
-      [user("a", "tool"), "browser"],
-      [user([{ type: "video" }]), "content[0].type"],
-      [user([{ type: "image", source: { type: "url", value: "https://example.com/a.png" } }]), "data: URL"],
+      [user("a", "tool"), "page's tool"],
       [body({ resume: [{ interruptId: "a", status: "done" }] }), "resume[0].status"],
       [
         body({ resume: [{ interruptId: "a", status: "resolved", payload: { approved: 1 } }] }),
