@@ -69,29 +69,33 @@ async function cpuTime(job) {
   return (user + system) / 1000;
 }
 
-/** Runs every job once to warm up and then `rounds` times, interleaved. Returns each one's median CPU ms. */
-export function cpuMedians(jobs, rounds) {
-  return medians(jobs, rounds, cpuTime);
-}
-
-/** Returns each job's median ratio to the baseline just before and after it, since a machine's speed drifts. */
-export async function cpuRatios(jobs, baseline, rounds) {
-  await baseline();
-  const times = [await cpuTime(baseline)];
-  const ratios = await medians(jobs, rounds, async (job) => {
-    const time = await cpuTime(job);
-    times.push(await cpuTime(baseline));
-    return time / ((times.at(-2) + times.at(-1)) / 2);
-  });
-  return { baselineMs: median(times), ratios };
-}
-
-async function medians(jobs, rounds, measure) {
+/**
+ * Runs every job once to warm up, and then `rounds` times. Returns each one's CPU ms, by round. Every other round
+ * goes backwards, since a machine's speed drifts and a job collects some of the garbage of the one before it.
+ */
+export async function cpuTimes(jobs, rounds) {
   const results = Object.keys(jobs).map((name) => [name, []]);
   for (let round = 0; round <= rounds; round++) {
-    for (const [name, values] of results) values.push(await measure(jobs[name]));
+    for (const [name, times] of round % 2 ? results.toReversed() : results)
+      times.push(await cpuTime(jobs[name]));
   }
-  return Object.fromEntries(results.map(([name, values]) => [name, median(values.slice(1))]));
+  return Object.fromEntries(results.map(([name, times]) => [name, times.slice(1)]));
+}
+
+/** Likewise, and returns each job's median. */
+export async function cpuMedians(jobs, rounds) {
+  const times = Object.entries(await cpuTimes(jobs, rounds));
+  return Object.fromEntries(times.map(([name, each]) => [name, median(each)]));
+}
+
+/** Returns the median ratio of two jobs' times in the same round. */
+export const medianRatio = (times, others) => median(times.map((time, round) => time / others[round]));
+
+/** Returns the baseline's median CPU ms, and each job's median ratio to it. */
+export async function cpuRatios(jobs, baseline, rounds) {
+  const { baseline: base, ...times } = await cpuTimes({ ...jobs, baseline }, rounds);
+  const ratios = Object.entries(times).map(([name, each]) => [name, medianRatio(each, base)]);
+  return { baselineMs: median(base), ratios: Object.fromEntries(ratios) };
 }
 
 /** Serves one request on loopback with `handle(res)`, to a client in this process that gets `read(body)`. */

@@ -1,7 +1,11 @@
 import { once } from "node:events";
-import { Readable } from "node:stream";
+import { PassThrough, Readable, Transform } from "node:stream";
 import { finished, pipeline } from "node:stream/promises";
-import { createAiSdkUiMessageStreamResponse } from "@openai/agents-extensions/ai-sdk-ui";
+import {
+  createAiSdkUiMessageStream,
+  createAiSdkUiMessageStreamResponse,
+} from "@openai/agents-extensions/ai-sdk-ui";
+import { createUIMessageStreamResponse } from "ai7";
 import ndjson from "ndjson";
 import {
   createNdjsonTransform,
@@ -14,11 +18,11 @@ import {
 } from "run-output-stream";
 import { agUi } from "run-output-stream/ag-ui";
 import { uiMessages } from "run-output-stream/ai-sdk";
-import { cpuRatios, isDelta, runDeltas, startLoad } from "./harness.js";
+import { cpuTimes, discard, isDelta, median, medianRatio, runDeltas, startLoad } from "./harness.js";
 
-const ROUNDS = Number(process.env.ROUNDS ?? 7);
+const ROUNDS = Number(process.env.ROUNDS ?? 5);
 
-const LENGTHS = (process.env.DELTAS ?? "50,300").split(",").map(Number);
+const LENGTHS = (process.env.DELTAS ?? "150").split(",").map(Number);
 
 export const viaPipeline = (result, out, options) =>
   pipeline(toRunOutputReadable(result, options), createNdjsonTransform(), out);
@@ -51,19 +55,20 @@ const rivals = {
     pipeline(result.toTextStream({ compatibleWithNodeStreams: true }), out),
 };
 
-const toRows = (title, deltas, { baselineMs, ratios }) => [
-  [`${title}: the bare loop`, `${((baselineMs * 1000) / deltas).toFixed(1)} µs of CPU a delta`],
-  ...Object.entries(ratios).map(([name, ratio]) => [
-    `${title}: ${name}`,
-    `${ratio.toFixed(2)} × the bare loop`,
-  ]),
-];
-
-async function compare(senders, toJob) {
-  const jobs = Object.entries(senders)
-    .filter(([name]) => name.match(process.env.ONLY))
-    .map(([name, send]) => [name, toJob(send)]);
-  return cpuRatios(Object.fromEntries(jobs), toJob(bareLoop), ROUNDS);
+/** Times the senders that ONLY selects, with the bare loop after the first four. Returns a row for each. */
+async function compare(title, deltas, senders, toJob) {
+  const selected = Object.entries(senders).filter(([name]) => name.match(process.env.ONLY));
+  const jobs = selected.toSpliced(4, 0, ["bare", bareLoop]).map(([name, send]) => [name, toJob(send)]);
+  const { bare, ...times } = await cpuTimes(Object.fromEntries(jobs), ROUNDS);
+  const describe = (each) =>
+    Object.entries({ "the bare loop": bare, sendNdjson: times.sendNdjson })
+      .filter(([, others]) => others && others !== each)
+      .map(([name, others]) => `${medianRatio(each, others).toFixed(2)} × ${name}`)
+      .join(", ");
+  return [
+    [`${title}: the bare loop`, `${((median(bare) * 1000) / deltas).toFixed(1)} µs of CPU a delta`],
+    ...Object.entries(times).map(([name, each]) => [`${title}: ${name}`, describe(each)]),
+  ];
 }
 
 /** The load that servers have: 200 chats at once, each with one delta in a turn of the event loop. */
@@ -73,8 +78,18 @@ export async function paced(newFile) {
   const senders = {
     ".pipe(res)": (result, res) =>
       finished(toRunOutputReadable(result).pipe(createNdjsonTransform()).pipe(res)),
-    pipeline: viaPipeline,
     sendNdjson,
+    pipeline: viaPipeline,
+    "the limit: the SDK's stream, read and dropped": (result, res) =>
+      discard(result).then(() => finished(res.end())),
+    "pipeline with a stage on each side": (result, res) =>
+      pipeline(
+        toRunOutputReadable(result),
+        new Transform({ objectMode: true, transform: (event, _encoding, done) => done(null, event) }),
+        createNdjsonTransform(),
+        new PassThrough(),
+        res,
+      ),
     "sendNdjson with every event on": (result, res) =>
       sendNdjson(result, res, {
         emitMessageStarts: true,
@@ -92,7 +107,11 @@ export async function paced(newFile) {
     "sendSse with uiMessages": (result, res) => sendSse(result, res, { protocol: uiMessages() }),
     "sendSse with agUi": (result, res) => sendSse(result, res, { protocol: agUi() }),
     ...rivals,
-    "the SDK's ai-sdk-ui response": (result, res) => relay(createAiSdkUiMessageStreamResponse(result), res),
+    "the SDK's ai-sdk-ui response, on ai 6": (result, res) =>
+      relay(createAiSdkUiMessageStreamResponse(result), res),
+    // These two calls are all that the adapter's own function makes, which here would load ai 6.
+    "the SDK's ai-sdk-ui response, on ai 7": (result, res) =>
+      relay(createUIMessageStreamResponse({ stream: createAiSdkUiMessageStream(result) }), res),
   };
   const rows = [];
   for (const deltas of LENGTHS) {
@@ -102,7 +121,7 @@ export async function paced(newFile) {
       for (let wave = 0; wave < waves; wave++)
         await load(200, async (res) => send(await runDeltas(deltas, 1), res));
     };
-    rows.push(...toRows(`${deltas} deltas`, 200 * waves * deltas, await compare(senders, toJob)));
+    rows.push(...(await compare(`${deltas} deltas`, 200 * waves * deltas, senders, toJob)));
   }
   close();
   await log.close();
@@ -114,13 +133,17 @@ export async function bursts(newFile) {
   const deltas = 100_000;
   const { load, close } = await startLoad();
   const served = await compare(
+    "bursts, HTTP",
+    deltas,
     { sendNdjson, ...rivals },
     (send) => () => load(1, async (res) => send(await runDeltas(deltas), res)),
   );
   close();
   const filed = await compare(
+    "bursts, file",
+    deltas,
     { pipeline: viaPipeline, ...rivals },
     (send) => async () => send(await runDeltas(deltas), newFile()),
   );
-  return [...toRows("bursts, HTTP", deltas, served), ...toRows("bursts, file", deltas, filed)];
+  return [...served, ...filed];
 }
