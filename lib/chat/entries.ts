@@ -20,7 +20,6 @@ export type SharedIndex = Map<string, number>;
 
 /** A string that begins with this is a reference. It lists the indexes of a value, or of the pieces of a text. */
 const MARK = "\0";
-const SHARED_LENGTH = 256;
 /** A file's base64 is a piece of its own, since it comes bare, in a data: URL, and inside JSON text. */
 const BASE64 = /((?<![A-Za-z0-9+/=])[A-Za-z0-9+/=]{1024}[A-Za-z0-9+/=]*)/;
 
@@ -35,8 +34,9 @@ export function encodeEntry({ facts, ...head }: Entry, index: SharedIndex = new 
 
   /** @param isInState each pause of a turn repeats the objects of the one before, so those are shared too. */
   function pack(value: unknown, isInState: boolean): string {
+    const sharedLength = isInState ? 64 : 256;
     if (typeof value === "string") {
-      if (value.length < SHARED_LENGTH && !value.startsWith(MARK)) return JSON.stringify(value);
+      if (value.length < sharedLength && !value.startsWith(MARK)) return JSON.stringify(value);
       return reference(value.split(BASE64).flatMap((piece) => (piece ? JSON.stringify(piece) : [])));
     }
     if (typeof value !== "object" || value === null || typeof Reflect.get(value, "toJSON") === "function")
@@ -46,7 +46,7 @@ export function encodeEntry({ facts, ...head }: Entry, index: SharedIndex = new 
     const json = Array.isArray(value)
       ? `[${Array.from(value, (element) => pack(element, isInState)).join()}]`
       : `{${Object.entries(value).flatMap(field).join()}}`;
-    return isInState && json.length >= SHARED_LENGTH / 4 ? reference([json]) : json;
+    return isInState && json.length >= sharedLength ? reference([json]) : json;
   }
 
   const packed = pack(facts, false);

@@ -62,9 +62,9 @@ export function openJournal(storage: ChatStorage, chatId: string, leaseMs: numbe
       if ((thrown as Refusal)?.code === "storage_unavailable") throw thrown;
       failure = { thrown };
     }
-    // The write may have landed although its answer was lost.
-    const page = await read(length, length + 1);
-    if (page?.incarnation === incarnation && page.entries[0] === entries[0]) return next;
+    // The write may have landed although its answer was lost. An append's ids are in its last entry.
+    const page = await read(next.length - 1, next.length);
+    if (page?.incarnation === incarnation && page.entries[0] === entries.at(-1)) return next;
     if (failure) throw failure.thrown;
   }
 

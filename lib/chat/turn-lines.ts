@@ -80,7 +80,10 @@ export function answerPause(
     return { ...call, approved: result ? true : isLeft ? false : undefined, result };
   });
   const boundaries = (line as ProtocolRecord[]).slice(0, -1);
-  const paused: Line = [...boundaries, { type: "paused", toolCalls: last.toolCalls, interruptions }];
+  const paused: Line = [
+    ...boundaries,
+    { type: "paused", toolCalls: last.toolCalls, interruptions, usage: last.usage },
+  ];
   return isLeft ? [paused, [{ ...last, finishReason: "stop", interruptions: [] }]] : [paused];
 }
 

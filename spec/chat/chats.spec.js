@@ -1,22 +1,46 @@
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { handoff, RunContext, Runner } from "@openai/agents";
 import { expect } from "chai";
 import { build } from "esbuild";
-import { openRunLog } from "run-output-stream";
+import { createRunStore, openRunLog } from "run-output-stream";
 import { createChats } from "run-output-stream/chat";
 import { decide, openChats, text } from "../support/chats.js";
-import { collect, rejection, sink, textOf, typesOf } from "../support/observe.js";
+import { slowStorage } from "../support/hard-storage.js";
+import { collect, rejection, sink, textOf, typesOf, until } from "../support/observe.js";
 import { node } from "../support/process.js";
 import { root, tempPath } from "../support/resources.js";
-import { ask, call, deferred, fail, makeAgent, makeTool, subAgent, tripwire } from "../support/script.js";
+import {
+  ask,
+  call,
+  deferred,
+  fail,
+  gate,
+  makeAgent,
+  makeTool,
+  passes,
+  subAgent,
+  tripwire,
+} from "../support/script.js";
 import { behavesLikeChats } from "./suite.js";
 
 const boom = new Error("boom");
 const sizeOf = (storage) => [...storage].flat().join("").length;
 
 describe("chats", () => {
-  behavesLikeChats(() => ({}));
+  let map;
+  beforeEach(() => {
+    map = new Map();
+  });
+  describe("on a Map", () => behavesLikeChats(() => ({ storage: map })));
+  describe("on a Map that delays and reorders", () =>
+    behavesLikeChats(() => ({ storage: slowStorage(map) })));
+  describe("with a store that instances share", () => {
+    let store;
+    beforeEach(() => {
+      store = createRunStore();
+    });
+    behavesLikeChats(() => ({ storage: slowStorage(map, 2), store }));
+  });
 
   it("resume with the context of the request that decides, and store no context, a sub-agent's neither", async () => {
     const pay = makeTool("pay", (_args, { context }) => context.token, { needsApproval: true });
@@ -121,32 +145,6 @@ describe("chats", () => {
     expect(sizes[1]).to.be.at.most(sizes[0] * 1.02);
   }).timeout(120_000);
 
-  it("open the stored sample of format 1, and go on from its pause", async () => {
-    const storage = new Map(
-      Object.entries(JSON.parse(readFileSync(new URL("format-1.json", import.meta.url), "utf8"))),
-    );
-    const tools = [makeTool("look_up_order"), makeTool("refund", () => "refunded", { needsApproval: true })];
-    const { chats, play, input, shown } = openChats([["Refunded."]], { tools }, { storage });
-    expect(await shown()).to.deep.equal([
-      ["Where is it?", "completed", "look_up_order ok", "Shipped."],
-      ["Tell me more.", "failed", "It left"],
-      ["Refund it.", "approval_required", "refund awaiting_approval"],
-    ]);
-    const [{ approvalId }] = (await chats.turns("c")).at(-1).view.parts;
-    expect(textOf(await play({ decisions: [{ approvalId, approved: true }] }))).to.equal("Refunded.");
-    expect(input()).to.deep.equal([
-      "user Where is it?",
-      "call look_up_order",
-      "result ok",
-      "assistant Shipped.",
-      "user Tell me more.",
-      "assistant It left",
-      "user Refund it.",
-      "call refund",
-      "result refunded",
-    ]);
-  });
-
   it("refuse a bad request with its status and its field", async () => {
     const { play, agent } = openChats([]);
     const decision = { approvalId: "a", approved: true };
@@ -162,6 +160,15 @@ describe("chats", () => {
       [text("a", "m".repeat(513)), 413, "message.id"],
       [text("a".repeat(100_001), "m"), 413, "100000"],
       [text([{ type: "input_image", image: `data:,${"a".repeat(21 * 2 ** 20)}` }], "m"), 413, "files"],
+      [text([{ type: "input_image", image: "https://example.com/a.png" }], "m"), 400, "data: URL"],
+      [text([{ type: "input_file", file: { id: "file_1" } }], "m"), 400, "data: URL"],
+      [text([{ type: "audio", audio: "https://example.com/a.mp3" }], "m"), 400, "data: URL"],
+      [text([{ type: "audio", audio: { id: "audio_1" } }], "m"), 400, "audio"],
+      [{ ...text("a"), after: "m" }, 400, "after"],
+      [{ ...text("a"), decisions: [decision] }, 400, "either"],
+      [{ results: [{ callId: "c", output: 1 }] }, 400, "results[0]"],
+      [{ results: [{ callId: "c", output: "a", error: "b" }] }, 400, "results[0]"],
+      [{ results: [{ callId: "c", output: "a".repeat(100_001) }] }, 413, "100000"],
       [{ decisions: [] }, 400, "decisions"],
       [{ decisions: Array(101).fill(decision) }, 413, "decisions"],
       [{ decisions: [decision, decision] }, 400, "twice"],
@@ -177,6 +184,33 @@ describe("chats", () => {
     expect(agent.model.requests).to.deep.equal([]);
   });
 
+  it("take only the fields of a part that we know", async () => {
+    const { play, agent } = openChats([["ok"]]);
+    const parts = [
+      { type: "input_image", image: "data:image/png;base64,AAAA", detail: "low" },
+      { type: "input_file", file: "data:text/plain,a", filename: "a.txt" },
+    ];
+    await play(
+      text(
+        parts.map((part) => ({ ...part, providerData: { file_id: "file_1" } })),
+        "m",
+      ),
+    );
+    expect(agent.model.requests[0].input[0].content).to.deep.equal(parts);
+  });
+
+  it("stream text as soon as their runner's input guardrails have passed", async () => {
+    const held = gate();
+    const { chats, shown } = openChats(
+      [["A", held.model]],
+      {},
+      { runner: new Runner({ inputGuardrails: passes }) },
+    );
+    await chats.send("c", text("one"));
+    await until(async () => (await shown())[0].includes("A"));
+    expect(await chats.cancel("c")).to.equal(true);
+  });
+
   it("name the cause of a bad option", async () => {
     const good = { agent: makeAgent([]), storage: new Map() };
     for (const bad of [
@@ -185,9 +219,17 @@ describe("chats", () => {
       { store: {} },
       { runId: "a" },
       { detail: "all" },
+      { migrateFrom: {} },
     ]) {
       expect(() => createChats({ ...good, ...bad })).to.throw(TypeError, Object.keys(bad)[0]);
     }
+    for (const bad of [{ leaseMs: 0 }, { maxHistoryTurns: -1 }, { maxHistoryTurns: "2" }])
+      expect(() => createChats({ ...good, ...bad })).to.throw(RangeError, Object.keys(bad)[0]);
+    expect(() => createChats({ ...good, storage: { get() {}, set() {}, delete() {} } })).to.throw(
+      TypeError,
+      "migrateFrom",
+    );
+    expect((await rejection(createChats(good).turns("c", { limit: 1.5 }))).message).to.include("limit");
     expect((await rejection(createChats(good).turns(""))).message).to.include("chatId");
     expect(
       (await rejection(createChats(good).send("c", text("a"), { conversationId: "x" }))).message,

@@ -1,9 +1,8 @@
 import { expect } from "chai";
-import { decide, openChats, text } from "../support/chats.js";
+import { asks, blocks, decide, openChats, text } from "../support/chats.js";
 import { collect, drain, ofType, rejection, textOf, typesOf, until } from "../support/observe.js";
 import { call, fail, gate, makeTool, nextTurn, tripwire } from "../support/script.js";
-
-const asks = (name = "pay", execute = () => "paid") => makeTool(name, execute, { needsApproval: true });
+import { behavesLikeInstances } from "./instances-suite.js";
 
 /** What chats must do on any storage and store. `optionsOf()` gives those. */
 export function behavesLikeChats(optionsOf) {
@@ -166,15 +165,6 @@ export function behavesLikeChats(optionsOf) {
   });
 
   it("keeps what a guardrail blocks out of the history and the turns, and the tools that had finished in them", async () => {
-    const blocks = (word) => [
-      {
-        name: "no",
-        execute: async ({ input, agentOutput }) => ({
-          tripwireTriggered: JSON.stringify(agentOutput ?? input.at(-1)).includes(word),
-        }),
-        runInParallel: false,
-      },
-    ];
     const config = {
       tools: [makeTool("pay", () => "paid")],
       inputGuardrails: blocks("BAD"),
@@ -218,4 +208,49 @@ export function behavesLikeChats(optionsOf) {
     expect([await chats.turns("c"), await chats.follow("c")]).to.deep.equal([[], undefined]);
     expect([textOf(await play(text("one"))), input()]).to.deep.equal(["New.", ["user one"]]);
   });
+
+  it("gives a page of turns with their times, and never uses an id twice", async () => {
+    const { chats, play } = await open([["1"], ["2"], ["3"], ["4"], ["5"]]);
+    const from = new Date().toISOString();
+    for (const content of ["a", "b", "c", "d"]) await play(text(content));
+    const all = await chats.turns("c");
+    for (const { time } of all) expect(time >= from && time <= new Date().toISOString()).to.equal(true);
+    expect([
+      await chats.turns("c", { limit: 2 }),
+      await chats.turns("c", { limit: 2, before: all[3].id }),
+      await chats.turns("c", { limit: 9, before: all[1].id }),
+      await chats.turns("c", { before: all[0].id }),
+      await chats.turns("c", { limit: 0 }),
+      (await rejection(chats.turns("c", { before: "a" }))).code,
+    ]).to.deep.equal([all.slice(2), all.slice(1, 3), all.slice(0, 1), [], [], "unknown_turn"]);
+    await chats.delete("c");
+    await play(text("a"));
+    expect(all.map(({ id }) => id)).not.to.include((await chats.turns("c"))[0].id);
+  });
+
+  it("gives any text back as it was, under any chat id", async () => {
+    const odd = `'); DROP TABLE x; -- \0\0 0,1 \ud800 \u2028 \u{1f600} {a} $1 %s \\ \x1e`;
+    const contents = [`\0${odd}`, odd.repeat(50), "\u00000"];
+    const { chats } = await open(contents.map((content) => [content]));
+    for (const content of contents) await collect(await chats.send(odd, text(content, content.slice(0, 90))));
+    expect(
+      (await chats.turns(odd)).map(({ message, view }) => [message.content, view.parts[0].text]),
+    ).to.deep.equal(contents.map((content) => [content, content]));
+  });
+
+  it("can be deleted and stopped in onEnd, which finds the turn in the history", async () => {
+    const seen = [];
+    const onEnd = async ({ chatId }) => {
+      seen.push((await chats.history(chatId)).length, await chats.cancel(chatId));
+      await chats.delete(chatId);
+    };
+    const { chats, play } = await open([["One."]], {}, { onEnd });
+    expect([(await play(text("one"))).at(-1).type, seen, await chats.turns("c")]).to.deep.equal([
+      "completed",
+      [2, false],
+      [],
+    ]);
+  });
+
+  behavesLikeInstances(optionsOf);
 }

@@ -6,7 +6,7 @@ import { readUiMessageRequest, toUiMessages, uiMessages } from "run-output-strea
 import { createChats } from "run-output-stream/chat";
 import { ALL, collect } from "./observe.js";
 import { listen } from "./resources.js";
-import { makeStrictAgent } from "./script.js";
+import { makeStrictAgent, makeTool } from "./script.js";
 
 /** Restates a model's input in a few words for each item. */
 export const said = (input) =>
@@ -59,3 +59,21 @@ export function serveChats(chats) {
     });
   return listen(createServer(app.set("env", "test")));
 }
+
+/** An error as a provider's client throws it. */
+export const httpError = (status) => Object.assign(new Error(`Status ${status}`), { status });
+
+/** A tool that needs approval. */
+export const asks = (name = "pay", execute = () => "paid") =>
+  makeTool(name, execute, { needsApproval: true });
+
+/** A guardrail that trips on a word in the input or in the output, while `isOn()`. */
+export const blocks = (word, isOn = () => true) => [
+  {
+    name: "no",
+    execute: async ({ input, agentOutput }) => ({
+      tripwireTriggered: isOn() && JSON.stringify(agentOutput ?? input).includes(word),
+    }),
+    runInParallel: false,
+  },
+];
