@@ -22,6 +22,7 @@ import {
   makeTool,
   message,
   passes,
+  ScriptModel,
   slowGuardrail,
 } from "../support/script.js";
 
@@ -266,7 +267,7 @@ describe("a chat's history", () => {
       { type: "computer_call", callId: "c3", status: "completed", action: { type: "screenshot" } },
       { type: "hosted_tool_call", id: "r1", name: "mcp_approval_request", providerData: request },
     ];
-    const { chats, play } = openChats([calls, ["Two."]], { tools });
+    const { chats, play } = openChats([], { tools, model: new ScriptModel([calls, ["Two."]]) });
     expect((await play(text("one"))).at(-1).interruptions).to.have.length(4);
     expect(textOf(await play(text("two")))).to.equal("Two.");
     const items = (await chats.history("c")).slice(1, -2);
