@@ -4,9 +4,10 @@ import pg from "pg";
 import { createClient } from "redis";
 import { postgresStorage, redisStorage, sqliteStorage } from "run-output-stream/chat";
 import { mapStorage } from "../../dist/chat/map-storage.js";
-import { hasNodeSqlite } from "../support/databases.js";
+import { hasNodeSqlite, useDatabase } from "../support/databases.js";
 import { behavesLikeSqlite } from "./sqlite-suite.js";
 import { behavesLikeAStorage } from "./storage-suite.js";
+import { behavesLikeChats } from "./suite.js";
 
 describe("a storage on a Map", () => {
   const map = new Map();
@@ -14,7 +15,14 @@ describe("a storage on a Map", () => {
   behavesLikeAStorage(() => ({ storage: mapStorage(map), rows: () => [...map] }));
 });
 
-if (hasNodeSqlite) describe("a storage on node:sqlite", () => behavesLikeSqlite("node:sqlite"));
+if (hasNodeSqlite) {
+  describe("a storage on node:sqlite", () => behavesLikeSqlite("node:sqlite"));
+
+  describe("chats on node:sqlite", () => {
+    const database = useDatabase("node:sqlite");
+    behavesLikeChats(async () => ({ storage: (await database.connect()).storage }));
+  });
+}
 
 describe("the storages of databases", () => {
   it("refuse what is not their client, and say what is", () => {

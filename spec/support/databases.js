@@ -56,7 +56,8 @@ const postgres = {
 const redis = (start, create) => ({
   async start(options) {
     const server = await start(options);
-    return { ...server, address: server.url ? { url: server.url } : { path: server.path } };
+    const crash = () => server.halt().then(server.launch);
+    return { ...server, crash, address: server.url ? { url: server.url } : { path: server.path } };
   },
   async connect(address, options) {
     const client = create(address, options).on("error", () => {});
