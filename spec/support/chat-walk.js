@@ -37,6 +37,11 @@ export async function walk(name, { seed, seconds, sharesStore }) {
     userOf(`u${index}`, randomOf(seed, index), world),
   );
 
+  function expectNoProblem() {
+    const [first] = [...started.crashes, ...world.problems];
+    if (first !== undefined) expect.fail(first);
+  }
+
   const endsAt = performance.now() + seconds * 1000;
   const isGoing = () => world.problems.length === 0 && performance.now() < endsAt;
   const walking = users.map(async (user) => {
@@ -57,10 +62,10 @@ export async function walk(name, { seed, seconds, sharesStore }) {
   await Promise.all(striking).finally(() => Object.assign(world, { isOver: true }));
   await Promise.all(walking);
   await Promise.all(world.pending);
-  expect([...world.problems, ...started.crashes].join("\n\n")).to.equal("");
+  expectNoProblem();
 
   await Promise.all(users.map((user) => user.finish()));
-  expect([...world.problems, ...started.crashes].join("\n\n")).to.equal("");
+  expectNoProblem();
   expect(await rows(), "what is left after every chat is deleted").to.deep.equal([]);
   return { ...counts, payments: started.payments().length };
 }
