@@ -1,13 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Agent, setTracingDisabled, tool } from "@openai/agents";
+import { Agent, imageGenerationTool, setTracingDisabled, tool } from "@openai/agents";
 import { reportProgress } from "run-output-stream";
+import { browserTool } from "run-output-stream/chat";
 import { z } from "zod";
 import { scriptedModel } from "./scripted-model.js";
 
 // Tracing is on by default and posts every run to OpenAI.
 setTracingDisabled(true);
 
-/** A help desk that hands orders to a second agent. With `live`, it uses OPENAI_API_KEY and OPENAI_BASE_URL. */
+/** A help desk that hands over to other agents. With `live`, it uses OPENAI_API_KEY and OPENAI_BASE_URL. */
 export function createShop({ live = false, onRefund = () => {} } = {}) {
   if (live && !process.env.OPENAI_API_KEY) {
     console.error("--live needs your key in OPENAI_API_KEY.");
@@ -43,10 +44,24 @@ export function createShop({ live = false, onRefund = () => {} } = {}) {
     tools: [lookUp, refund],
     model: live ? undefined : scriptedModel(planOrders),
   });
+  const artist = new Agent({
+    name: "Artist",
+    instructions: "Draw what the user asks for.",
+    tools: [imageGenerationTool()],
+    model: live ? undefined : scriptedModel(() => ({ say: "Here is your parcel.", draw: true })),
+  });
+  // The server declares this tool, and the page runs it.
+  const timeZone = browserTool({
+    name: "get_time_zone",
+    description: "Asks the browser for the user's time zone.",
+    parameters: z.object({}),
+  });
   return new Agent({
     name: "Desk",
-    instructions: "You are a shop's help desk. Hand anything about an order to Orders.",
-    handoffs: [orders],
+    instructions:
+      "You are a shop's help desk. Hand anything about an order to Orders, and pictures to Artist.",
+    tools: [timeZone],
+    handoffs: [orders, artist],
     model: live ? undefined : scriptedModel(planDesk),
   });
 }
@@ -56,6 +71,10 @@ const questionsIn = (input) => input.filter((item) => item.role === "user").map(
 function planDesk(input) {
   const questions = questionsIn(input);
   const question = questions.at(-1);
+  const last = input.at(-1);
+  if (last.name === "get_time_zone") return { say: `Your browser says: ${last.output.text}` };
+  if (/time zone/i.test(question)) return { call: ["get_time_zone"] };
+  if (/draw|picture/i.test(question)) return { call: ["transfer_to_Artist"] };
   if (/policy/i.test(question)) {
     const cite = { url: "https://example.com/returns", title: "Our returns policy" };
     return { say: "You can return anything within 30 days.", cite };

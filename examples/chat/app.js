@@ -1,18 +1,16 @@
 import { fileURLToPath } from "node:url";
 import express from "express";
-import { sendNdjson } from "run-output-stream";
+import { sendNdjson, sendRefusal } from "run-output-stream";
 import { createChats } from "run-output-stream/chat";
 
-/** What the page shows for a refused request. The error's own message is for a developer, except with 409. */
-const NOTICES = { 400: "That message could not be read.", 413: "That message is too long." };
 /** Frequent heartbeats let the page notice a dead connection within seconds. */
 const CONNECTION = { heartbeatMs: 2000 };
 
-/** The chat's routes. Chats live in memory, and whoever knows a chat's id may use it: add your own sign-in. */
-export function createChatApp(agent, { onError } = {}) {
+/** The chat's routes. Whoever knows a chat's id may use it: add your own sign-in. */
+export function createChatApp(agent, { storage = new Map(), onError } = {}) {
   const chats = createChats({
     agent,
-    storage: new Map(),
+    storage,
     onError,
     emitAgentUpdates: true,
     emitToolCalls: true,
@@ -21,6 +19,7 @@ export function createChatApp(agent, { onError } = {}) {
     emitReasoning: true,
     emitMessageStarts: true,
     emitCitations: true,
+    emitFiles: true,
   });
   const app = express();
 
@@ -43,11 +42,7 @@ export function createChatApp(agent, { onError } = {}) {
   app
     .route("/chats/:id/stream")
     .get(async (req, res) => sendNdjson(await chats.follow(req.params.id, req.query), res, CONNECTION))
-    .delete(async (req, res) => res.json(await chats.cancel(req.params.id)));
+    .delete(async (req, res) => res.json(await chats.cancel(req.params.id, { turnId: req.query.turnId })));
 
-  app.use((error, _req, res, next) => {
-    if (!(error.status < 500)) return next(error);
-    res.status(error.status).json({ error: NOTICES[error.status] ?? error.message, detail: error.message });
-  });
-  return app;
+  return app.use(sendRefusal);
 }

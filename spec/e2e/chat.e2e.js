@@ -1,12 +1,28 @@
 import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
+import { browserTool } from "run-output-stream/chat";
+import { z } from "zod";
 import { createChatApp } from "../../examples/chat/app.js";
 import { createShop } from "../../examples/shop.js";
-import { useChromium } from "../support/browser.js";
+import { countTimeZoneRuns, useChromium } from "../support/browser.js";
+import { heldUntil, startProxy } from "../support/faulty-proxy.js";
 import { until } from "../support/observe.js";
 import { listen } from "../support/resources.js";
-import { call, emit, fail, gate, heldInTool, makeAgent, makeTool, tripwire } from "../support/script.js";
+import {
+  call,
+  deferred,
+  emit,
+  fail,
+  gate,
+  heldInTool,
+  makeAgent,
+  makeTool,
+  tripwire,
+} from "../support/script.js";
+
+const AWAY = "The server is not answering. Still trying…";
+const STOP_HELD = "The server is not answering. The run will stop once it does.";
 
 describe("the chat page in Chromium", () => {
   const openPage = useChromium();
@@ -17,16 +33,27 @@ describe("the chat page in Chromium", () => {
       createChatApp(agent ?? createShop({ onRefund: (id) => refunds.push(id) }), { onError() {} });
     let app = boot();
     const server = createServer((req, res) => app(req, res));
-    const url = await listen(server);
+    const proxy = await startProxy(await listen(server));
+    const { url } = proxy;
     const page = await openPage(url);
     const idle = () => page.locator("#send:enabled").waitFor();
     const press = (name) => page.getByRole("button", { name, exact: true }).click();
     const send = (text) => page.fill("#text", text).then(() => press("Send"));
     return {
-      ...{ page, url, server, refunds, idle, press, send },
+      ...{ page, proxy, server, refunds, idle, press, send },
       ask: (text) => send(text).then(idle),
       rows: (name) => page.locator(`#log .${name}`).allTextContents(),
       notice: () => page.locator("#notice:not(:empty)").textContent(),
+      says: (text) => until(async () => (await page.textContent("#notice")) === text),
+      async openOtherTab() {
+        const other = await openPage(url);
+        await other.evaluate(
+          (id) => localStorage.setItem("chat", id),
+          await page.evaluate(() => localStorage.chat),
+        );
+        await other.reload();
+        return other;
+      },
       restart() {
         app = boot();
         server.closeAllConnections();
@@ -38,7 +65,7 @@ describe("the chat page in Chromium", () => {
     const { page, send, ask, press, idle, rows, refunds } = await open();
     await send("Where is order 1042?");
     await page.getByText("Asking the").waitFor();
-    expect(await page.locator("button:enabled").allTextContents()).to.deep.equal(["Stop"]);
+    expect(await page.locator("button:enabled").allTextContents()).to.deep.equal(["New chat", "Stop"]);
     await idle();
     expect(await rows("agent")).to.deep.equal(["Handed over to Orders"]);
     expect(await rows("reasoning")).to.deep.equal(["The order system knows where it is."]);
@@ -53,7 +80,6 @@ describe("the chat page in Chromium", () => {
     expect(await page.getByRole("link").getAttribute("href")).to.equal("https://example.com/returns");
 
     await ask("I bought 2 mugs, please refund order 1042");
-    if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT });
     for (const button of await page.getByRole("button").all())
       expect((await button.boundingBox()).height).to.be.at.least(44);
     await page.getByRole("button", { name: "Approve" }).dblclick();
@@ -140,19 +166,14 @@ describe("the chat page in Chromium", () => {
   });
 
   it("shows that the refund ran when another tab approved it, and when the reply to Approve is lost", async () => {
-    const { page, url, ask, press, idle, rows, refunds } = await open();
+    const { page, proxy, openOtherTab, ask, press, idle, rows, refunds } = await open();
     await ask("Refund order 1");
-    const other = await openPage(url);
-    await other.evaluate(
-      (id) => sessionStorage.setItem("chat", id),
-      await page.evaluate(() => sessionStorage.chat),
-    );
-    await other.reload();
+    const other = await openOtherTab();
     await other.getByRole("button", { name: "Approve" }).click();
     await other.getByText("is refunded").waitFor();
     await other.locator("#send:enabled").waitFor();
     await ask("Refund order 2");
-    await page.route("**/chats/*", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+    proxy.fail(/POST/, "lost reply", 1);
     await press("Approve").then(idle);
     expect([
       refunds,
@@ -162,22 +183,189 @@ describe("the chat page in Chromium", () => {
     ]).to.deep.equal([["1", "2"], 2, [], ""]);
   });
 
-  it("says that it is reconnecting while the server is away, is freed by Stop, and drops the notice when it is back", async () => {
+  it("says so while the server is away, and goes on with the answer when it is back", async () => {
     const held = gate();
-    const { page, url, server, send, press, idle, rows, notice } = await open(
-      makeAgent([["One ", held.model, "two."]]),
-    );
+    const { page, proxy, send, idle, rows, says } = await open(makeAgent([["One ", held.model, "two."]]));
     await send("go");
     await page.getByText("One").waitFor();
-    server.close().closeAllConnections();
-    expect(await notice()).to.equal("Reconnecting…");
-    await press("Stop");
-    await page.getByText("The connection was lost.").waitFor();
-    await idle();
+    const comeBack = proxy.goAway();
+    await says(AWAY);
     held.open();
-    server.listen(new URL(url).port, "127.0.0.1");
-    await page.getByText("One two.").waitFor();
-    expect([await page.textContent("#notice"), await rows("cut")]).to.deep.equal(["", []]);
+    comeBack();
+    await Promise.all([idle(), says("")]);
+    expect(await rows("text")).to.deep.equal(["One two."]);
+  });
+
+  for (const fault of [502, "hang"]) {
+    it(`says that a Stop has not arrived (${fault}), and holds it until it has`, async () => {
+      const { held, paid, agent } = heldInTool();
+      const { page, proxy, send, press, idle, rows, says } = await open(agent);
+      await send("go");
+      await page.locator(".tool.running").waitFor();
+      const mend = proxy.fail(/DELETE/, fault);
+      await press("Stop");
+      await Promise.all([says(STOP_HELD), idle()]);
+      expect(await rows("stopped")).to.deep.equal([]);
+      mend();
+      await Promise.all([held.aborted, page.getByText("Stopped.").waitFor(), says("")]);
+      expect(paid.runs).to.equal(0);
+    });
+  }
+
+  it("holds a Stop across a reload", async () => {
+    const { held, agent } = heldInTool();
+    const { page, proxy, send, press, says } = await open(agent);
+    await Promise.all([send("go"), held.reached]);
+    const mend = proxy.fail(/DELETE/, 502);
+    await press("Stop").then(() => says(STOP_HELD));
+    await page.reload().then(() => says(STOP_HELD));
+    mend();
+    await Promise.all([held.aborted, page.getByText("Stopped.").waitFor(), says("")]);
+  });
+
+  it("stops a run whose reply never came", async () => {
+    const { held, paid, agent } = heldInTool();
+    const { page, proxy, send, press, rows, says } = await open(agent);
+    proxy.fail(/POST/, "hung reply");
+    await Promise.all([send("go"), held.reached]);
+    await press("Stop");
+    await Promise.all([held.aborted, page.getByText("Stopped.").waitFor()]);
+    await says("");
+    expect([await rows("user"), await page.inputValue("#text"), paid.runs]).to.deep.equal([["go"], "", 0]);
+  });
+
+  it("does not stop the next turn with a Stop that arrives late", async () => {
+    const second = gate();
+    const { page, proxy, send, press, idle, rows } = await open(
+      makeAgent([
+        ["One", gate().model],
+        [second.model, "Two."],
+      ]),
+    );
+    await send("one");
+    await page.getByText("One", { exact: true }).waitFor();
+    const late = deferred();
+    proxy.fail(/DELETE/, (res, forward) => late.resolve(forward) ?? res.writeHead(504).end(), 1);
+    await press("Stop");
+    await Promise.all([send("two"), second.reached]);
+    await late.promise.then((forward) => forward());
+    second.open();
+    await idle();
+    expect([await rows("text"), await rows("stopped")]).to.deep.equal([["One", "Two."], ["Stopped."]]);
+  });
+
+  for (const fault of [502, "hang", "lost reply", "hung reply"]) {
+    it(`gets a message through once (${fault}), leaves no notice, and can send the next`, async () => {
+      const charge = makeTool("charge");
+      const { page, proxy, ask, rows } = await open(
+        makeAgent([[call("charge", "c1")], ["Paid."], ["Bye."]], { tools: [charge] }),
+      );
+      proxy.fail(/POST/, fault, 1);
+      await ask("pay");
+      expect([await page.textContent("#notice"), await page.inputValue("#text")]).to.deep.equal(["", ""]);
+      await ask("thanks");
+      expect([await rows("user"), await rows("text"), charge.runs]).to.deep.equal([
+        ["pay", "thanks"],
+        ["Paid.", "Bye."],
+        1,
+      ]);
+    });
+  }
+
+  it("shows the answer when the request for the turns, or for the stream, hangs", async () => {
+    const held = gate();
+    const { page, proxy, ask, send, idle, rows } = await open(
+      makeAgent([["Hi."], ["One ", held.model, "two."]]),
+    );
+    await ask("hi");
+    proxy.fail(/GET \/chats\/[^/]*$/, "hang", 1);
+    proxy.fail(/GET .*stream/, "hang", 1);
+    await send("go");
+    await page.getByText("One").waitFor();
+    held.open();
+    await idle();
+    expect([await rows("text"), await page.textContent("#notice")]).to.deep.equal([["Hi.", "One two."], ""]);
+  });
+
+  it("gives back a message that is stopped before it has arrived, and never sends it", async () => {
+    const { page, proxy, send, press, rows, says } = await open(makeAgent([["Hi."]]));
+    const mend = proxy.fail(/POST/, 502);
+    await send("Hello").then(() => says(AWAY));
+    await press("Stop").then(() => says(""));
+    mend();
+    await until(async () => (await page.inputValue("#text")) === "Hello");
+    expect(await rows("user")).to.deep.equal([]);
+  });
+
+  it("keeps a message that is refused while another tab's is answered, and shows that answer", async () => {
+    const held = gate();
+    const { page, openOtherTab, send, idle, rows, notice } = await open(
+      makeAgent([["One ", held.model, "two."]]),
+    );
+    const other = await openOtherTab();
+    await other.fill("#text", "first").then(() => other.keyboard.press("Enter"));
+    await held.reached;
+    await send("second");
+    expect(await notice()).to.equal("Your message was not sent, because another was still being answered.");
+    held.open();
+    await idle();
+    expect([await rows("user"), await rows("text"), await page.inputValue("#text")]).to.deep.equal([
+      ["first"],
+      ["One two."],
+      "second",
+    ]);
+  });
+
+  it("runs a browser tool once though its result is sent twice, shows a picture, and has both after a reload", async () => {
+    const { page, proxy, ask, press, idle, rows } = await open();
+    const runs = await countTimeZoneRuns(page);
+    await press("Draw my parcel").then(idle);
+    proxy.fail(/POST/, "pass", 1);
+    proxy.fail(/POST/, "lost reply", 1);
+    await press("What is my time zone?").then(idle);
+    await ask("Refund order 1042");
+    await page.reload();
+    await page.getByText("awaiting approval").waitFor();
+    if (process.env.SCREENSHOT)
+      await page
+        .setViewportSize({ width: 780, height: 960 })
+        .then(() => page.screenshot({ path: process.env.SCREENSHOT }));
+    expect([runs(), await rows("text")]).to.deep.equal([
+      1,
+      ["Here is your parcel.", "Your browser says: Europe/Oslo", "A refund needs your approval."],
+    ]);
+    expect(
+      await page.locator("#log img").evaluate((image) => image.decode().then(() => image.naturalWidth)),
+    ).to.equal(240);
+  });
+
+  it("does not run a browser tool that is called after Stop was pressed", async () => {
+    const [held, arrives] = [gate(), deferred()];
+    const tools = [browserTool({ name: "get_time_zone", description: "", parameters: z.object({}) })];
+    const agent = makeAgent([[held.model, call("get_time_zone", "c1")], ["Next."]], { tools });
+    const { page, proxy, send, ask, press, rows, says } = await open(agent);
+    const runs = await countTimeZoneRuns(page);
+    await Promise.all([send("go"), held.reached]);
+    proxy.fail(/DELETE/, heldUntil(arrives.promise));
+    await press("Stop");
+    held.open();
+    await page.locator(".awaiting_result").waitFor();
+    arrives.resolve();
+    await says("");
+    await ask("next");
+    expect([runs(), await rows("text"), (await rows("tool.unknown")).length]).to.deep.equal([
+      0,
+      ["Next."],
+      1,
+    ]);
+  });
+
+  it("begins a new chat, and stops the run that it leaves", async () => {
+    const { held, agent } = heldInTool();
+    const { page, send, press, rows } = await open(agent);
+    await Promise.all([send("go"), held.reached]);
+    await Promise.all([page.waitForEvent("load"), press("New chat"), held.aborted]);
+    expect(await rows("user")).to.deep.equal([]);
   });
 
   it("sends a message that is entered straight after Stop on a slow link", async () => {
@@ -242,26 +430,18 @@ describe("the chat page in Chromium", () => {
     ]);
   });
 
-  it("says so when it is offline, and lets a message and an approval be tried again", async () => {
-    const { page, ask, press, idle, rows, notice, refunds } = await open();
-    for (const [action, retry] of [
-      [() => ask("Refund order 7"), "Send"],
-      [() => press("Approve"), "Approve"],
-    ]) {
-      const users = await rows("user");
+  it("says so when it is offline, and sends a message and an approval once it is online", async () => {
+    const { page, send, press, idle, says, refunds } = await open();
+    for (const action of [() => send("Refund order 7"), () => press("Approve")]) {
       await page.context().setOffline(true);
-      await action();
-      expect([await notice(), await rows("user")]).to.deep.equal([
-        "The server cannot be reached. Try again.",
-        users,
-      ]);
+      await action().then(() => says(AWAY));
       await page.context().setOffline(false);
-      await press(retry).then(idle);
+      await idle();
     }
     expect([refunds, await page.textContent("#notice")]).to.deep.equal([["7"], ""]);
   });
 
-  it("says so after a server restart, and takes the next message", async () => {
+  it("says so after a restart that has lost its chats, and takes the next message", async () => {
     const { page, send, ask, press, idle, rows, notice, restart } = await open();
     await ask("Refund order 7");
     restart();
@@ -275,16 +455,22 @@ describe("the chat page in Chromium", () => {
     await idle();
   });
 
-  it("gives a notice for a blank message and for 5,000 characters, and cuts none", async () => {
-    const { page, ask, press, idle, notice } = await open();
+  it("gives a notice for a blank message and for one that is too long, and cuts none", async () => {
+    const { page, ask, notice } = await open();
     await ask("  ");
     expect(await notice()).to.equal("Write a message first.");
-    await page.fill("#text", "x".repeat(5000));
-    expect(await notice()).to.include("4,000");
-    await press("Send").then(idle);
-    expect(
-      [await notice(), await page.inputValue("#text")].map((text) => /4,000|^x{5000}$/.test(text)),
-    ).to.deep.equal([true, true]);
+    await ask("x".repeat(110_000));
+    expect([await notice(), (await page.inputValue("#text")).length]).to.deep.equal([
+      "That message is too long.",
+      110_000,
+    ]);
+  });
+
+  it("says why a message that an input guardrail blocks is not in the chat", async () => {
+    const { page, ask, rows, says } = await open(makeAgent([["forbidden"]], { inputGuardrails: tripwire }));
+    await ask("go");
+    await says("A guardrail stopped the run.");
+    expect([await rows("user"), await page.inputValue("#text")]).to.deep.equal([[], "go"]);
   });
 
   it("shows no text that an output guardrail blocks, also after a reload", async () => {

@@ -8,7 +8,7 @@ import { createShop } from "../../examples/shop.js";
 import { decide, text } from "../support/chats.js";
 import { collect, textOf } from "../support/observe.js";
 import { response, startProvider } from "../support/provider.js";
-import { defer, listen, root } from "../support/resources.js";
+import { defer, listen, root, tempPath } from "../support/resources.js";
 
 const post = (url, body, type = "application/json") =>
   fetch(`${url}/chats/one`, {
@@ -18,6 +18,14 @@ const post = (url, body, type = "application/json") =>
   });
 const open = (agent) => listen(createServer(createChatApp(agent)));
 const read = async (answer) => collect(readRunOutput(await answer));
+
+async function startExample(args, more) {
+  const env = { ...process.env, PORT: "0", CHATS_DB: ":memory:", ...more };
+  const server = spawn(process.execPath, ["examples/chat/server.js", ...args], { cwd: root, env });
+  defer(() => server.kill());
+  const printed = String(await once(server.stdout, "data"));
+  return { server, printed, url: printed.match(/http:\/\/127\.0\.0\.1:\d+/)[0] };
+}
 
 describe("the chat example's server", () => {
   it("runs an approved refund once, however often the decision is sent, and has it in the turn", async () => {
@@ -32,23 +40,18 @@ describe("the chat example's server", () => {
     expect(refunds).to.deep.equal(["7"]);
   });
 
-  it("answers a bad request with words for the user, and the cause beside them", async () => {
+  it("answers a bad request with a sentence and a code", async () => {
     const url = await open(createShop());
     const bad = [
-      [post(url, text(" ")), 400, "blank"],
-      [post(url, "{oops"), 400, "JSON"],
-      [post(url, "text=hi", "text/plain"), 400, "JSON"],
-      [post(url, text("x".repeat(200_000), "m")), 413, "too large"],
-      [fetch(`${url}/chats/one/stream?after=x`), 400, "after"],
+      [post(url, text(" ")), "invalid_request", "blank"],
+      [post(url, "{oops"), "invalid_request", "JSON"],
+      [post(url, "text=hi", "text/plain"), "invalid_request", "JSON"],
+      [post(url, text("x".repeat(200_000), "m")), "too_large", "too large"],
+      [fetch(`${url}/chats/one/stream?after=x`), "invalid_request", "after"],
     ];
-    for (const [answer, status, cause] of bad) {
-      const { error, detail } = await (await answer).json();
-      expect([
-        (await answer).status,
-        /^That message .*\.$/.test(error),
-        detail.includes(cause),
-      ]).to.deep.equal([status, true, true]);
-    }
+    const errors = await Promise.all(bad.map(([answer]) => read(answer).catch((error) => error)));
+    for (const [index, [, code, cause]] of bad.entries())
+      expect(errors[index]).to.include({ code }).and.have.property("message").that.includes(cause);
   });
 
   it("refuses a request for another host name", async () => {
@@ -62,10 +65,22 @@ describe("the chat example's server", () => {
 
   it("starts on loopback, and uses the user's provider under --live", async () => {
     const provider = await startProvider([response("Live answer.")]);
-    const env = { ...process.env, PORT: "0", OPENAI_API_KEY: "my-key", OPENAI_BASE_URL: provider.baseURL };
-    const server = spawn(process.execPath, ["examples/chat/server.js", "--live"], { cwd: root, env });
-    defer(() => server.kill());
-    const [url] = String(await once(server.stdout, "data")).match(/http:\/\/127\.0\.0\.1:\d+/);
+    const { url } = await startExample(["--live"], {
+      OPENAI_API_KEY: "my-key",
+      OPENAI_BASE_URL: provider.baseURL,
+    });
     expect(textOf(await read(post(url, text("hi"))))).to.equal("Live answer.");
+  });
+
+  const hasSqlite = Boolean(process.getBuiltinModule("node:sqlite"));
+  it(`${hasSqlite ? "keeps" : "says that it does not keep"} a chat across a restart`, async () => {
+    const env = { CHATS_DB: tempPath("chats.db") };
+    const first = await startExample([], env);
+    expect(first.printed).to.include(`kept in ${hasSqlite ? env.CHATS_DB : "memory"}`);
+    const decision = decide(await read(post(first.url, text("Refund order 7"))), true);
+    await Promise.all([once(first.server, "exit"), first.server.kill("SIGKILL")]);
+    const { url } = await startExample([], env);
+    const answer = await read(post(url, decision)).then(textOf, ({ code }) => code);
+    expect(answer).to.equal(hasSqlite ? "Order 7 is refunded." : "not_awaited");
   });
 });

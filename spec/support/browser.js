@@ -26,3 +26,15 @@ export function useChromium() {
     return page;
   };
 }
+
+/** Reloads a page with its time zone set to Oslo. Returns a function that says how often the page has asked for it. */
+export async function countTimeZoneRuns(page) {
+  let runs = 0;
+  await page.exposeFunction("countRun", () => runs++);
+  await page.addInitScript(() => {
+    Intl.DateTimeFormat.prototype.resolvedOptions = () =>
+      globalThis.countRun() && { timeZone: "Europe/Oslo" };
+  });
+  await page.reload();
+  return () => runs;
+}

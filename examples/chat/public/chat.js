@@ -1,142 +1,172 @@
-import { readRunView } from "run-output-stream/client";
+import { createBrowserToolRunner, createChatConnection, readRunView } from "run-output-stream/client";
 import { drawTurns } from "./draw.js";
 
-const [log, form, field, notice] = ["log", "form", "text", "notice"].map((id) => document.getElementById(id));
-const [OFFLINE, TOO_LONG] = [
-  "The server cannot be reached. Try again.",
-  "A message can have at most 4,000 characters.",
-];
-sessionStorage.chat ??= crypto.randomUUID();
-const chat = `chats/${sessionStorage.chat}`;
-const notify = (message) => notice.replaceChildren(message);
-const withdraw = (message) => notice.textContent === message && notify("");
-const lastView = () => turns.at(-1)?.view;
-let turns = [];
-/** Each is a promise while it is under way. */
-let [posting, stopping] = [];
-/** Aborts the following of the latest turn. */
-let watcher;
-/** A message that may not have arrived. It keeps its id, so that sending it again runs nothing twice. */
-let unconfirmed;
+/** The page's own words for some refusals, by their code. The others show the server's sentence. */
+const REFUSALS = {
+  too_large: "That message is too long.",
+  turn_running: "Your message was not sent, because another was still being answered.",
+};
 
-form.onsubmit = async (event) => {
+const [log, form, field, notice] = ["log", "form", "text", "notice"].map((id) => document.getElementById(id));
+localStorage.chat ??= crypto.randomUUID();
+const chat = `chats/${localStorage.chat}`;
+
+/** What the server has, and the user's messages that it has yet to confirm. */
+let [turns, unconfirmed] = [[], []];
+/** The request that is on its way, and the sentence of the last one that was refused. */
+let [sending, problem] = [undefined, ""];
+/** Names the turn that the user has stopped, by its own id or by its message's. */
+let stoppedId;
+let [link, loading, following] = [{}, Promise.resolve(), undefined];
+
+const connection = createChatConnection({
+  storage: sessionStorage,
+  onChange(state) {
+    link = state;
+    draw();
+  },
+});
+const runBrowserTools = createBrowserToolRunner({
+  get_time_zone: () => Intl.DateTimeFormat().resolvedOptions().timeZone,
+});
+
+form.onsubmit = (event) => {
   event.preventDefault();
-  const text = field.value;
-  if (text.length > 4000) return notify(TOO_LONG);
-  if (!text.trim()) return notify("Write a message first.");
-  await say(text, () => field.value.startsWith(text) && field.setRangeText("", 0, text.length, "preserve"));
+  if (!field.value.trim()) return report({ message: "Write a message first." });
+  say(field.value);
+  field.value = "";
 };
-field.oninput = () => {
-  for (const message of [TOO_LONG, "Write a message first."]) withdraw(message);
-  if (field.value.length > 4000) notify(TOO_LONG);
-};
+field.oninput = () => report({ message: "" });
 document.onclick = ({ target, detail: clicks }) => {
   if (!target.matches("button")) return;
   field.focus();
   if (clicks > 1) return;
   const { approvalId } = target.parentElement;
-  if (approvalId) post({ decisions: [{ approvalId, approved: target.value === "yes" }] });
+  if (approvalId) decide(approvalId, target.value === "yes");
   if (target.matches("nav *")) say(target.textContent);
-  if (target.id === "stop") stop();
+  if (target.id === "stop" || (target.id === "new" && isBusy())) stop();
+  if (target.id === "new") {
+    localStorage.removeItem("chat");
+    location.reload();
+  }
 };
-watch();
+field.focus();
+load();
 
-async function say(content, onTaken) {
-  if (unconfirmed?.content !== content) unconfirmed = { id: crypto.randomUUID(), content };
-  await post({ message: unconfirmed }, () => {
-    unconfirmed = undefined;
-    onTaken?.();
-  });
+async function say(content) {
+  // The server runs a message's id only once, so the connection can send it again safely.
+  const message = { id: crypto.randomUUID(), content };
+  unconfirmed.push(message);
+  await post({ message });
+  unconfirmed = unconfirmed.filter((other) => other !== message);
+  if (!isSaved(message)) field.value = [content, field.value].filter(Boolean).join(" ");
+  draw();
+}
+
+function decide(approvalId, approved) {
+  stoppedId = undefined;
+  post({ decisions: [{ approvalId, approved }] });
 }
 
 /** Sends a request. Whatever comes of it, the page then shows what the server has. */
-async function post(request, onTaken) {
-  if (stopping) await stopping;
-  if (posting) return;
-  posting = (async () => {
-    const init = {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify(request),
-    };
-    const response = await fetch(chat, { ...init, signal: AbortSignal.timeout(10_000) }).catch(() => {});
-    if (response?.ok) onTaken?.();
-    notify(
-      response?.ok
-        ? ""
-        : response
-          ? ((await response.json().catch(() => ({}))).error ?? "That failed. Try again.")
-          : OFFLINE,
-    );
-    if (response?.ok) response.body.cancel().catch(() => {});
-    await watch();
-  })().finally(() => {
-    posting = undefined;
-    draw();
-  });
-  draw(true);
+async function post(request) {
+  [sending, problem] = [request, ""];
+  draw(!request.results);
+  const init = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(request),
+  };
+  const response = await connection.fetch(chat, init).catch(report);
+  await load();
+  if (response && request.message && !isSaved(request.message)) {
+    // A message that an input guardrail blocks is in no turn, so only its reply says why.
+    for await (const { error } of readRunView(response)) if (error) report(error);
+  } else response?.body.cancel().catch(() => {});
+  if (sending === request) sending = undefined;
+  draw();
 }
 
-/** Cancels the run. Its last records say what its tools did, and without a server the page is freed all the same. */
 function stop() {
-  const cancelled = Promise.resolve(posting).then(() => fetch(`${chat}/stream`, { method: "DELETE" }));
-  const late = new Promise((_, reject) => setTimeout(reject, 3000));
-  stopping = Promise.race([cancelled, late])
-    .catch(() => {
-      watcher.abort();
-      if (lastView()?.status === "running")
-        turns.at(-1).view = { ...lastView(), status: "cut", error: { message: "The connection was lost." } };
-      notify(OFFLINE);
-      watch();
-    })
-    .finally(() => {
-      stopping = undefined;
+  stoppedId = sending?.message?.id ?? turns.at(-1).id;
+  sending = undefined;
+  connection.stop(`${chat}/stream?turnId=${encodeURIComponent(stoppedId)}`).then(load, report);
+}
+
+/** Loads the turns. Each load waits for the one before, so that an old reply cannot replace a newer one. */
+function load() {
+  loading = loading
+    .then(async () => {
+      const loaded = await (await connection.fetch(chat)).json();
+      if (loaded.length === 0 && turns.length > 0) problem = "The server has forgotten this chat.";
+      turns = loaded;
+      following?.abort();
+      following = new AbortController();
+      if (turns.length > 0) follow(turns.at(-1), following.signal).catch(report);
       draw();
-    });
-  draw();
+    })
+    .catch(report);
+  return loading;
 }
 
-/** Loads the turns, and resolves. It goes on to follow a running one, and tries again while the server is away. */
-async function watch() {
-  watcher?.abort();
-  watcher = new AbortController();
-  const { signal } = watcher;
-  const again = () => setTimeout(() => signal.aborted || watch(), 1000);
-  const loaded = await fetch(chat, { signal: AbortSignal.any([signal, AbortSignal.timeout(5000)]) })
-    .then((response) => (response.ok ? response.json() : undefined))
-    .catch(() => {});
-  if (signal.aborted) return;
-  if (!loaded) {
-    notify(OFFLINE);
-    return again();
-  }
-  if (loaded.length === 0 && turns.length > 0) notify("The server has forgotten this chat.");
-  for (const message of [OFFLINE, "Reconnecting…"]) withdraw(message);
-  turns = loaded;
-  draw();
-  if (lastView()?.status === "running") follow(turns.at(-1), signal).catch(again);
-}
-
+/** Follows a turn to its end, and answers the browser tools that it then waits for. */
 async function follow(turn, signal) {
-  const resume = (after, request) => fetch(`${chat}/stream?after=${after}`, { signal: request });
-  const response = await resume(0, signal);
-  // Another tab may have begun the next turn meanwhile.
-  if (response.headers.get("Run-Id") !== turn.id) return watch();
-  for await (const view of readRunView(response, { resume, signal, silenceMs: 5000 })) {
-    if (signal.aborted) return;
-    turn.view = view;
-    if (view.reconnecting) notify("Reconnecting…");
-    else withdraw("Reconnecting…");
-    draw();
+  if (turn.view.status === "running") {
+    const response = await connection.fetch(`${chat}/stream`, { signal });
+    // Another tab may have begun the next turn meanwhile.
+    if (response.headers.get("Run-Id") !== turn.id) return load();
+    const resume = (after, request) => fetch(`${chat}/stream?after=${after}`, { signal: request });
+    for await (const view of readRunView(response, { resume, signal, silenceMs: 5000 })) {
+      if (signal.aborted) return;
+      if (view.status === "cut") return load();
+      turn.view = view;
+      draw();
+    }
   }
-  withdraw("The last message is still being answered.");
-  if (["truncated", "http_status"].includes(turn.view.error?.code)) watch();
+  if (!awaitsBrowser()) return;
+  const results = await runBrowserTools(turn);
+  if (results.length > 0 && awaitsBrowser() && turns.at(-1).id === turn.id)
+    post({ results, turnId: turn.id });
+}
+
+function report({ name, code, message }) {
+  if (name === "AbortError") return;
+  problem = REFUSALS[code] ?? message;
+  draw();
+}
+
+function isSaved({ id }) {
+  return turns.some(({ message }) => message?.id === id);
+}
+
+function awaitsBrowser() {
+  const { id, message, view } = turns.at(-1) ?? {};
+  const isStopped = stoppedId && [id, message?.id].includes(stoppedId);
+  return !isStopped && Boolean(view?.parts.some(({ state }) => state === "awaiting_result"));
+}
+
+/** During a Stop, the next message can be sent already. The connection makes it wait. */
+function isBusy() {
+  return Boolean(sending) || awaitsBrowser() || (turns.at(-1)?.view.status === "running" && !link.isStopping);
+}
+
+/** The notice is worked out from the present state, so it goes when its cause does. */
+function describeState() {
+  const isAway = link.isRetrying || turns.at(-1)?.view.reconnecting;
+  if (link.isStopping)
+    return isAway ? "The server is not answering. The run will stop once it does." : "Stopping…";
+  return isAway ? "The server is not answering. Still trying…" : problem;
 }
 
 function draw(toEnd) {
-  drawTurns(log, turns, toEnd);
-  // During a Stop, a message can be sent already, and waits for it.
-  const isBusy = !stopping && (Boolean(posting) || lastView()?.status === "running");
-  for (const button of document.querySelectorAll("button"))
-    button.disabled = button.id === "stop" ? !isBusy : isBusy;
+  const waiting = unconfirmed.filter((message) => !isSaved(message));
+  drawTurns(
+    log,
+    [...turns, ...waiting.map((message) => ({ message, view: { status: "running", parts: [] } }))],
+    toEnd,
+  );
+  if (notice.textContent !== describeState()) notice.textContent = describeState();
+  const busy = isBusy();
+  for (const button of document.querySelectorAll("button:not(#new)"))
+    button.disabled = button.id === "stop" ? !busy : busy;
 }

@@ -9,7 +9,7 @@ export function drawTurns(log, turns, toEnd) {
     toEnd || gap < 1 || (log.scrollTop >= lastTop && (isFollowing || (log.scrollTop > lastTop && gap < 8)));
 
   const things = turns.flatMap(({ message, view: { parts, status, error, finishReason } }) => [
-    { type: "user", text: message.content },
+    ...(message ? [{ type: "user", text: message.content }] : []),
     ...parts,
     { status, error, finishReason },
   ]);
@@ -35,6 +35,8 @@ function update(row, thing) {
 /** Returns the row of a user's message, of a part, or of an answer's ending. */
 function toRow(thing) {
   if (thing.type === "tool") return toToolRow(thing);
+  if (thing.type === "file")
+    return Object.assign(make("img"), { src: thing.url, alt: "A generated picture" });
   if (thing.status) return make("div", thing.status, describeEnding(thing));
   const row = make("div", thing.type, thing.text ?? `Handed over to ${thing.name}`);
   for (const { url = "", title, filename } of thing.citations ?? []) {
