@@ -7,6 +7,19 @@ import { ALL } from "./support/observe.js";
 import { root } from "./support/resources.js";
 import { call, makeTool, start } from "./support/script.js";
 
+/** Returns the names that a declaration file exports, types too. */
+function exportsOf(file) {
+  const source = readFileSync(file, "utf8");
+  const all = (pattern) => [...source.matchAll(pattern)].map(([, found]) => found);
+  return [
+    ...all(/^export (?:declare )?\w+ (\w+)/gm),
+    ...all(/^export (?:type )?{(.*?)}/gms).flatMap((list) => list.match(/\w+(?=\s*(,|$))/g) ?? []),
+    ...all(/^export (?:type )?\* from "(.*)\.js"/gm).flatMap((path) =>
+      exportsOf(join(dirname(file), `${path}.d.ts`)),
+    ),
+  ];
+}
+
 describe("the manual", () => {
   it("has TypeScript samples that compile under strict, as do the type tests", async () => {
     const folder = scratch();
@@ -47,6 +60,24 @@ describe("the manual", () => {
     }
   });
 
+  it("has each export of each entry point in the reference", () => {
+    const { exports } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+    const named = new Set(pages["docs/reference.md"].match(/(?<=`(await )?)\w+(?=[`(])/g));
+    for (const { types } of Object.values(exports).filter((entry) => entry.types)) {
+      const names = exportsOf(join(root, types));
+      expect(names, types).to.have.length.above(1);
+      expect(
+        names.filter((name) => !named.has(name)),
+        types,
+      ).to.deep.equal([]);
+    }
+  });
+
+  it("links to each of its pages from the README", () => {
+    const unlinked = Object.keys(pages).filter((page) => !pages["README.md"].includes(`](${page})`));
+    expect(unlinked).to.deep.equal(["README.md"]);
+  });
+
   it("has no sample of a kind that no test checks", () => {
     const commands = samples.filter(({ language }) => language === "sh").map(({ code }) => code);
     for (const { language } of samples) expect(language).to.be.oneOf(["ts", "sh", "ndjson", "sse", "text"]);
@@ -55,21 +86,19 @@ describe("the manual", () => {
   });
 
   it("links only to files and headings that exist", () => {
-    for (const [page, text] of Object.entries(pages)) {
-      for (const [link, file, anchor] of text.matchAll(/\]\((?!https:)([^)#]*)#?([^)]*)\)/g)) {
+    const slugOf = (heading) =>
+      heading
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-");
+    const broken = Object.entries(pages).flatMap(([page, text]) =>
+      [...text.matchAll(/\]\((?!https:)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, file, anchor]) => {
         const target = file ? join(dirname(page), file) : page;
-        expect(existsSync(join(root, target)), link).to.equal(true);
-        if (!anchor) continue;
-        const headings = pages[target].match(/(?<=^#+ ).*/gm);
-        const slugs = headings.map((heading) =>
-          heading
-            .toLowerCase()
-            .replace(/[^\w -]/g, "")
-            .replaceAll(" ", "-"),
-        );
-        expect(slugs, link).to.include(anchor);
-      }
-    }
+        const slugs = pages[target]?.match(/(?<=^#+ ).*/gm).map(slugOf);
+        return (anchor ? slugs?.includes(anchor) : existsSync(join(root, target))) ? [] : `${page} ${link}`;
+      }),
+    );
+    expect(broken).to.deep.equal([]);
   });
 
   it("shows the lines that a run really gives", async () => {

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -7,10 +7,10 @@ import { pathToFileURL } from "node:url";
 import { MemorySession } from "@openai/agents";
 import { expect } from "chai";
 import { openRunLog, toSseResponse } from "run-output-stream";
+import { readRunView, reduceRun } from "run-output-stream/client";
 import { WebSocket, WebSocketServer } from "ws";
-import { said } from "./support/chats.js";
-import { aiVersions, openUseChat, summarizeUseChat } from "./support/front-ends.js";
-import { compile, runSample, sampleWith, scratch } from "./support/manual.js";
+import { said, text } from "./support/chats.js";
+import { runSample, scratch, writeSample } from "./support/manual.js";
 import { collect, drain, parseLines, rejection, textOf, typesOf, until } from "./support/observe.js";
 import { startServer } from "./support/process.js";
 import { captureConsole, listen, root } from "./support/resources.js";
@@ -21,32 +21,22 @@ import {
   fail,
   gate,
   makeAgent,
+  makeStrictAgent,
   makeTool,
+  numbered,
   start,
   subAgent,
   tripwire,
 } from "./support/script.js";
 
-describe("the manual", () => {
-  it("has an Express recipe that saves a refund before a failure, but nothing that a guardrail blocked", async () => {
-    captureConsole();
-    const saved = [];
-    const scripts = [[call("refund", "c1")], [fail(new Error("boom"))], ["blocked"]];
-    const agent = makeAgent(scripts, { tools: [makeTool("refund")], outputGuardrails: tripwire });
-    const { app } = await runSample("text must be a string", agent, {
-      saveHistory: (history) => saved.push(history),
-    });
-    const url = await listen(createServer(app));
-    const init = { method: "POST", headers: { "content-type": "application/json" }, body: '{"text":"hi"}' };
-    for (const code of ["run_failed", "guardrail_tripped"])
-      expect(await (await fetch(`${url}/chat`, init)).text()).to.include(code);
-    expect(saved.map(typesOf)).to.deep.equal([["message", "function_call", "function_call_result"]]);
-  });
+const post = (url, body) =>
+  fetch(url, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) });
+const lastView = async (response) => (await collect(readRunView(await response))).at(-1);
 
+describe("the manual", () => {
   it("has a shutdown recipe that logs and answers a run that outlasts a real SIGTERM, and then exits", async () => {
     const cwd = scratch();
-    writeFileSync(join(cwd, "sample.ts"), sampleWith("SIGTERM"));
-    await compile(cwd, { noCheck: true });
+    writeSample("SIGTERM", cwd);
     const script = `
       import { heldInTool } from ${JSON.stringify(pathToFileURL(join(root, "spec/support/script.js")))};
       Object.assign(globalThis, { agent: heldInTool().agent, input: "hi" });
@@ -87,13 +77,10 @@ describe("the manual", () => {
 
   it("has routes and a client that resume and stop a run, for its owner alone", async () => {
     const { ask } = await runSample("Keep this for Stop");
-    const [held, saved, views] = [gate(), [], []];
-    const globals = {
-      saveHistory: (history) => saved.push(history),
-      userOf: (req) => req.get("user") ?? "me",
-    };
+    const [held, views] = [gate(), []];
+    const globals = { userOf: (req) => req.get("user") ?? "me" };
     const { app } = await runSample(
-      "const runId = ",
+      'lastIndexOf(":")',
       makeAgent([["a", held.model, "b", gate().model]]),
       globals,
     );
@@ -114,7 +101,7 @@ describe("the manual", () => {
     }
     expect(await (await fetch(url + path, { method: "DELETE" })).json()).to.deep.equal({ cancelled: true });
     await asked;
-    expect([views.at(-1).status, saved.length]).to.deep.equal(["stopped", 1]);
+    expect([views.at(-1).status, views.at(-1).error.reason]).to.deep.equal(["stopped", "cancel"]);
   });
 
   it("has a redaction recipe that leaves no tool data, however the run ends", async () => {
@@ -134,55 +121,16 @@ describe("the manual", () => {
   });
 
   it("has gzip recipes that write a failed run and read it, and report a missing file", async () => {
-    const { readGzippedLog } = await runSample("createGunzip");
-    await runSample("createGzip(", makeAgent([["a", fail(new Error("boom"))]]));
+    const { readGzippedLog } = await runSample("readGzippedLog");
+    await runSample("const gzip = createGzip()", makeAgent([["a", fail(new Error("boom"))]]));
     expect(typesOf(await collect(readGzippedLog("runs.ndjson.gz")))).to.deep.equal(["started", "error"]);
     expect((await drain(readGzippedLog("missing.gz"))).error.code).to.equal("ENOENT");
   });
 
-  it("has a pipe to a response and to a file", async () => {
-    const { app, exportRun } = await runSample(
-      "exportRun",
-      makeAgent([["a"], ["b", fail(new Error("boom"))]]),
-    );
-    expect(
-      textOf(
-        parseLines(await (await fetch(`${await listen(createServer(app))}/chat`, { method: "POST" })).text()),
-      ),
-    ).to.equal("a");
-    expect([
-      (await rejection(exportRun("run.ndjson"))).message,
-      textOf(parseLines(readFileSync("run.ndjson"))),
-    ]).to.deep.equal(["boom", "b"]);
-  });
-
-  for (const when of ["before the pipeline begins", "before the first event"]) {
-    it(`has a remedy that stops the run of a client who left ${when}`, async () => {
-      const [held, pay, done, client] = [gate(), makeTool("pay"), deferred(), new AbortController()];
-      const { respond } = await runSample(
-        "left.abort()",
-        makeAgent([[held.model, call("pay", "c1")]], { tools: [pay] }),
-      );
-      const server = createServer(async (_req, res) => {
-        if (when === "before the first event") held.reached.then(() => client.abort());
-        else await (client.abort() ?? once(res, "close"));
-        done.resolve(rejection(respond(res)));
-      });
-      await drain(
-        (await fetch(await listen(server), { signal: client.signal }).catch(() => ({ body: [] }))).body,
-      );
-      await done.promise;
-      // A provider's answer never arrives within the same turn of the event loop.
-      setImmediate(held.open);
-      await sleep(20);
-      expect(pay.runs).to.equal(0);
-    });
-  }
-
   it("has a WebSocket recipe that sends records, and cancels the run when the socket closes", async () => {
     const [held, paid, records, answered] = [gate(), makeTool("paid"), [], deferred()];
     const { answer } = await runSample(
-      "WebSocket",
+      "socket: WebSocket",
       makeAgent([["a", "b", held.model, call("paid", "c1")]], { tools: [paid] }),
     );
     const server = createServer();
@@ -234,38 +182,149 @@ describe("the manual", () => {
     ]);
   });
 
-  it("has routes that answer useChat and AG-UI, and a protocol of one's own", async () => {
-    const serve = async (text) => listen(createServer((await runSample(text, makeAgent([["a", "b"]]))).app));
-    const page = openUseChat(aiVersions["ai 7"], `${await serve("if (!message)")}/api/chat`);
-    await page.sendMessage({ text: "hi" });
-    const [{ ask }, deltas] = [await runSample("new HttpAgent"), []];
-    await ask(`${await serve("if (!request.message)")}/agent`, "hi", (delta) => deltas.push(delta));
-    const { textOnly: protocol } = await runSample("textOnly");
-    const own = (await toSseResponse(await start([["a"]]), { protocol }).text()).match(/^data: .*/gm);
-    expect([summarizeUseChat(page).text, deltas, own]).to.deep.equal([
-      "ab",
+  it("has a route and a page that show an answer, a failure and a bad request", async () => {
+    const { showAnswer } = await runSample("function showAnswer(url");
+    captureConsole();
+    const agent = makeAgent([
       ["a", "b"],
-      ['data: {"text":"a"}', "data: [DONE]"],
+      ["c", fail(new Error("boom"))],
+    ]);
+    const url = `${await listen(createServer((await runSample("text must be a string", agent)).app))}/answer`;
+    const shown = [{}, {}, {}];
+    for (const [index, text] of ["hi", "hi", 7].entries()) await showAnswer(url, text, shown[index]);
+    expect(shown.map(({ textContent }) => textContent)).to.deep.equal([
+      "ab",
+      "c\nThe run failed.",
+      "The server could not answer.",
     ]);
   });
 
-  it("has four chat routes that keep each user's chat from the others", async () => {
-    const { app } = await runSample("const own = ", makeAgent([["a"]]), {
+  it("has an onEnd that saves a refund before a failure, but nothing that a guardrail blocked", async () => {
+    captureConsole();
+    const saved = [];
+    const scripts = [[call("refund", "c1")], [fail(new Error("boom"))], ["blocked"]];
+    const agent = makeAgent(scripts, { tools: [makeTool("refund")], outputGuardrails: tripwire });
+    const { answerAndSave } = await runSample("answerAndSave", agent, {
+      saveHistory: (history) => saved.push(history),
+    });
+    const url = await listen(createServer((_req, res) => answerAndSave([], "hi", res)));
+    for (const code of ["run_failed", "guardrail_tripped"])
+      expect(await (await fetch(url)).text()).to.include(code);
+    expect(saved.map(said)).to.deep.equal([["user hi", "call refund", "result ok"]]);
+  });
+
+  it("has an export that keeps the lines before a failure, and a reader that tells the two endings apart", async () => {
+    const { answerIn } = await runSample("function answerIn(");
+    const { exportRun } = await runSample(
+      "function exportRun(",
+      makeAgent([["a"], ["b", fail(new Error("boom"))]]),
+    );
+    await exportRun("good.ndjson");
+    expect((await rejection(exportRun("bad.ndjson"))).message).to.equal("boom");
+    expect(textOf(parseLines(readFileSync("bad.ndjson")))).to.equal("b");
+    expect(await answerIn("good.ndjson")).to.equal("a");
+    expect((await rejection(answerIn("bad.ndjson"))).code).to.equal("truncated");
+  });
+
+  it("has a page on tools that shows a report, an output and a sub-agent's own call", async () => {
+    const { toolLines } = await runSample("function toolLines");
+    const { importer, answerWithTools } = await runSample("function answerWithTools");
+    const inner = makeAgent([[call("import_rows", "c2")], ["Done."]], { tools: [...importer.tools] });
+    importer.tools.push(...(await runSample('toolName: "research"', inner)).desk.tools);
+    importer.model = makeAgent([[call("import_rows", "c1")], [askAgent("research", "s1")], ["ok"]]).model;
+    const records = parseLines(await (await answerWithTools("hi")).text());
+    let view;
+    const shown = records.map((record) => {
+      view = reduceRun(view, record);
+      return toolLines(view.parts);
+    });
+    expect(shown).to.deep.include(['import_rows: running {"percent":40}']);
+    expect(shown.at(-1)).to.deep.equal([
+      'import_rows: ok "Imported."',
+      'research: ok "Done."',
+      '  import_rows: ok "Imported."',
+    ]);
+  });
+
+  it("has a protocol of one's own", async () => {
+    const { textOnly: protocol } = await runSample("textOnly");
+    const body = await toSseResponse(await start([["a"]]), { protocol }).text();
+    expect(body.match(/^data: .*/gm)).to.deep.equal(['data: {"text":"a"}', "data: [DONE]"]);
+  });
+});
+
+describe("the manual's chat routes", () => {
+  async function serveChat(agent) {
+    const { app } = await runSample('code: "signed_out"', agent, {
       userOf: (req) => req.get("user") ?? "me",
     });
-    const url = `${await listen(createServer(app))}/api/chat`;
-    await openUseChat(aiVersions["ai 6"], url, { id: "c" }).sendMessage({ text: "hi" });
-    const seenBy = async (user) => {
-      const get = (path, method) => fetch(`${url}/c${path}`, { method, headers: { user } });
-      return [
-        (await (await get("")).json()).length,
-        (await get("/stream")).status,
-        await (await get("/stream", "DELETE")).json(),
-      ];
-    };
-    expect([await seenBy("me"), await seenBy("other")]).to.deep.equal([
-      [2, 200, false],
-      [0, 204, false],
+    return `${await listen(createServer(app))}/chats/c`;
+  }
+  const turnsAt = async (url, init) => (await fetch(url, init)).json();
+
+  it("keep each user's chat from the others, and give tools the user", async () => {
+    const who = makeTool("who", (_input, { context }) => context.user);
+    const url = await serveChat(makeStrictAgent([[call("who", "c1")], ["a"]], { tools: [who] }));
+    expect((await lastView(post(url, text("hi")))).parts[0].output).to.equal("me");
+    const other = { headers: { user: "other" } };
+    expect([await turnsAt(url, other), (await fetch(`${url}/stream`, other)).status]).to.deep.equal([
+      [],
+      204,
     ]);
+    await fetch(url, { ...other, method: "DELETE" });
+    expect(await turnsAt(url)).to.have.length(1);
+    expect((await lastView(fetch(url, { headers: { user: "" } }))).error).to.deep.equal({
+      code: "signed_out",
+      message: "Please sign in.",
+      status: 401,
+    });
+  });
+
+  it("let a reloaded page follow the running turn, and stop only the turn that is named", async () => {
+    const { reopenChat } = await runSample("function reopenChat");
+    const [held, drawn] = [gate(), []];
+    const url = await serveChat(makeStrictAgent([["one"], ["a", held.model, "b", gate().model]]));
+    await lastView(post(url, text("m1")));
+    await (await post(url, text("m2"))).body.cancel();
+    const reopened = reopenChat(url, (turns) =>
+      drawn.push(turns.map(({ view }) => `${view.parts[0]?.text} ${view.status}`)),
+    );
+    await until(() => drawn.length > 1);
+    held.open();
+    await until(() => drawn.at(-1)[1] === "ab running");
+    const stop = (id) => turnsAt(`${url}/stream?turnId=${id}`, { method: "DELETE" });
+    expect([await stop("m1"), await stop("m2")]).to.deep.equal([false, true]);
+    await reopened;
+    expect(drawn.at(-1)).to.deep.equal(["one completed", "ab stopped"]);
+  });
+
+  it("give a long chat in pages, and delete it", async () => {
+    const messages = numbered(22);
+    const url = await serveChat(makeStrictAgent(messages.map(() => ["a"])));
+    for (const message of messages) await lastView(post(url, text(message)));
+    const newest = await turnsAt(url);
+    const oldest = await turnsAt(`${url}?before=${newest[0].id}`);
+    expect([oldest, newest].map((page) => page.map(({ message }) => message.content))).to.deep.equal([
+      messages.slice(0, 2),
+      messages.slice(2),
+    ]);
+    await fetch(url, { method: "DELETE" });
+    expect(await turnsAt(url)).to.deep.equal([]);
+  });
+
+  it("take the decisions of the page on approvals, also after a reload", async () => {
+    const { waitingCalls, decide } = await runSample("function waitingCalls");
+    const { cashier } = await runSample("const cashier");
+    const refunds = [50, 60].map((dollars) => call("refund", `c${dollars}`, { orderId: "1", dollars }));
+    cashier.model = makeStrictAgent([refunds, ["Done."]]).model;
+    const url = await serveChat(cashier);
+    await lastView(post(url, text("hi")));
+    const [{ view: paused }] = await turnsAt(url);
+    const decideFirst = async (view, approved) =>
+      (await collect(decide(url, view, waitingCalls(view.parts)[0], approved))).at(-1);
+    const { parts } = await decideFirst(await decideFirst(paused, true), false);
+    expect(parts.map((part) => part.text ?? part.state)).to.deep.equal(["ok", "not_run", "Done."]);
+    expect(parts[0].output).to.equal("Refunded $50.");
+    expect((await decideFirst(paused, false)).error.code).to.equal("not_awaited");
   });
 });

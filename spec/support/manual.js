@@ -2,12 +2,13 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expect } from "chai";
+import { transformSync } from "esbuild";
 import { node } from "./process.js";
 import { defer, root, tempPath } from "./resources.js";
 
 /** The text of each page of the manual, by its path. */
 export const pages = Object.fromEntries(
-  ["README.md", ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`)]
+  ["README.md", "CHANGELOG.md", ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`)]
     .filter((page) => page.endsWith(".md"))
     .map((page) => [page, readFileSync(join(root, page), "utf8")]),
 );
@@ -33,11 +34,16 @@ export async function compile(folder, options) {
   return stdout;
 }
 
+/** Writes the sample that holds `text` as `sample.js`. manual.spec.js checks the types of all samples at once. */
+export function writeSample(text, folder) {
+  const { code } = transformSync(sampleWith(text), { loader: "ts", target: "es2023" });
+  writeFileSync(join(folder, "sample.js"), code);
+}
+
 /** Compiles the sample that holds `text`, and runs it in a new folder with `agent`. Returns its exports. */
 export async function runSample(text, agent, more) {
   const folder = scratch();
-  writeFileSync(join(folder, "sample.ts"), sampleWith(text));
-  await compile(folder, { noCheck: true });
+  writeSample(text, folder);
   const before = process.cwd();
   process.chdir(folder);
   const globals = { agent, input: "hi", ...more };
