@@ -10,7 +10,6 @@ import { uiMessages } from "run-output-stream/ai-sdk";
 import { readRunView } from "run-output-stream/client";
 import { answer, done, exchange, median, runModel } from "./harness.js";
 
-const MEGABYTES = [1, 5, 20];
 const OPTIONS = { emitFiles: true, emitToolCalls: true, emitToolOutputs: true };
 
 /** Each sends a run, and resolves with how many bytes or characters arrived. */
@@ -38,7 +37,8 @@ const PATHS = {
 export async function files() {
   const rows = [];
   for (const path of Object.keys(PATHS)) {
-    for (const megabytes of MEGABYTES) {
+    // AG-UI's client takes no event of more than 10 MiB, which is 7.5 MB as base64.
+    for (const megabytes of [1, 5, path === "AG-UI" ? 7 : 20]) {
       // A process each, since its peak never falls.
       const [{ ms, peak }] = await once(fork(import.meta.filename, [path, megabytes]), "message");
       rows.push([

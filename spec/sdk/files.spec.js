@@ -15,6 +15,7 @@ import {
 import { createChats } from "run-output-stream/chat";
 import { readRunView, reduceRun } from "run-output-stream/client";
 import { openChats } from "../support/chats.js";
+import { frontEnds } from "../support/front-ends.js";
 import {
   collect,
   EVERYTHING,
@@ -106,6 +107,25 @@ describe("emitFiles", () => {
         const records = await send(makeAgent([], { model }));
         expect(ofType(records, "file")).to.deep.equal([file]);
         expect(ofType(viewOf(records).parts, "file")).to.deep.equal([file]);
+      });
+    }
+  }
+
+  for (const [what, load] of Object.entries(cases)) {
+    for (const [name, open] of Object.entries(frontEnds)) {
+      it(`gives ${what} to ${name}, once`, async () => {
+        const { events, file } = load();
+        const { responses: model } = await startProvider([events, response("Done.")]);
+        const page = await open(() => start([], { model }), { ...EVERYTHING, ...FILES });
+        await page.ask();
+        const { messages } = page.client;
+        const shown = messages.flatMap(({ parts, activityType, content }) =>
+          parts ? ofType(parts, "file") : activityType === "file" ? content : [],
+        );
+        expect(shown.map(({ mediaType, url }) => [mediaType, url])).to.deep.equal([
+          [file.mediaType, file.url],
+        ]);
+        expect(JSON.stringify(messages).split(file.url.split(",")[1])).to.have.length(2);
       });
     }
   }
