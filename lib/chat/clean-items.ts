@@ -10,13 +10,13 @@ const RESULT = /_call_(result|output)$/;
 
 /**
  * Mends what providers refuse in a history: blank text, half a surrogate pair, a call's broken arguments or
- * name, repeated ids, and reasoning that has lost its follower. A sound item is returned as it is. An item is
+ * name, repeated ids, and an item that has lost its partner. A sound item is returned as it is. An item is
  * mended in the same way whatever later steps add, so that a provider's prompt cache holds.
  */
 export function cleanItems(items: AgentInputItem[]): AgentInputItem[] {
   const cleaned: Item[] = [];
   const ids = new Set<string | undefined>();
-  const renameCall = callRenamer();
+  const pair = callPairer();
   for (let start = 0, end = 1; start < items.length; start = end++) {
     // A group is reasoning with the output that follows it, or any other item alone.
     while (isReasoning(items[start]) && isReasoning(items[end])) end++;
@@ -31,9 +31,7 @@ export function cleanItems(items: AgentInputItem[]): AgentInputItem[] {
     const keepsIds = tied && !ids.has(follower.id);
     for (const item of group) {
       if (!item) continue;
-      cleaned.push(
-        renameCall(ids.has(item.id) || (!keepsIds && idIsOptional(item)) ? withoutId(item) : item),
-      );
+      cleaned.push(...pair(ids.has(item.id) || (!keepsIds && idIsOptional(item)) ? withoutId(item) : item));
       if (item.id !== undefined) ids.add(item.id);
     }
   }
@@ -55,20 +53,25 @@ function withoutId(item: Item): Item {
   return rest as Item;
 }
 
-/** Gives a call whose id an earlier call has, and its result, a suffix. The SDK would merge the two calls. */
-function callRenamer(): (item: Item) => Item {
+/**
+ * Gives a call whose id an earlier call has, and its result, a suffix: the SDK would merge the two calls.
+ * A result whose call a filter has removed gives nothing.
+ */
+function callPairer(): (item: Item) => Item[] {
   const uses = new Map<string, number>();
   const unanswered = new Map<string, string[]>();
   return (item) => {
-    if (!("callId" in item && item.callId)) return item;
-    let callId = item.callId;
-    if (CALL.test(item.type)) {
-      let count = uses.get(callId) ?? 1;
-      while (uses.has(callId)) callId = `${item.callId}_${++count}`;
-      uses.set(callId, 1).set(item.callId, count);
-      unanswered.set(item.callId, [...(unanswered.get(item.callId) ?? []), callId]);
-    } else if (RESULT.test(item.type)) callId = unanswered.get(callId)?.shift() ?? callId;
-    return change(item, "callId", callId);
+    if (!("callId" in item && typeof item.callId === "string")) return [item];
+    const given = item.callId;
+    if (!CALL.test(item.type)) {
+      const callId = RESULT.test(item.type) ? unanswered.get(given)?.shift() : given;
+      return callId === undefined ? [] : [change(item, "callId", callId)];
+    }
+    let [callId, count] = [given, uses.get(given) ?? 1];
+    while (uses.has(callId)) callId = `${given}_${++count}`;
+    uses.set(callId, 1).set(given, count);
+    unanswered.set(given, [...(unanswered.get(given) ?? []), callId]);
+    return [change(item, "callId", callId)];
   };
 }
 

@@ -49,9 +49,11 @@ describe("cleaning a history", () => {
   it("puts a note in place of a blank result", () => {
     const blank = { type: "input_text", text: " " };
     for (const output of ["", { type: "text", text: "\n" }, [], [blank]]) {
-      expect(clean(result("c1", output))[0].output.text).to.equal("The tool ran and gave no output.");
+      expect(clean(call("look", "c1"), result("c1", output))[1].output.text).to.equal(
+        "The tool ran and gave no output.",
+      );
     }
-    expect(clean(result("c1", [blank, image]))[0].output).to.deep.equal([image]);
+    expect(clean(call("look", "c1"), result("c1", [blank, image]))[1].output).to.deep.equal([image]);
   });
 
   it("replaces half a surrogate pair wherever it is", () => {
@@ -113,6 +115,11 @@ describe("cleaning a history", () => {
   it("keeps the ids of a generated image and its reasoning when a blank message follows", () => {
     const drawn = { type: "hosted_tool_call", id: "ig_1", name: "image_generation_call" };
     expect(ids(thought("rs_1"), drawn, withId("msg_1", message("")))).to.deep.equal(["rs_1", "ig_1"]);
+  });
+
+  it("drops a result whose call is gone, but not a program's output", () => {
+    const kept = [call("look", "c1"), result("c1"), { type: "program_output", callId: "p1", output: "1" }];
+    expect(clean(result("c0"), ...kept, result("c1"))).to.have.ordered.members(kept);
   });
 
   it("drops reasoning that nothing of the model's follows", () => {
