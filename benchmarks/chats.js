@@ -1,10 +1,11 @@
 import { Agent, run } from "@openai/agents";
 import { createRunStore } from "run-output-stream";
 import { createChats } from "run-output-stream/chat";
-import { cpuRatios, discard, done, nextTurn } from "./harness.js";
+import { trafficRows } from "./chat-traffic.js";
+import { cpuMedians, cpuRatios, discard, done, nextTurn } from "./harness.js";
 
-const [CHATS, DELTAS, ROUNDS] = [50, 50, 9];
-const QUESTION = "Where is my order, and when will it arrive?";
+const [DELTAS, ROUNDS, WINDOW] = [50, 9, 10];
+const QUESTION = { type: "message", role: "user", content: "Where is my order, and when will it arrive?" };
 const ANSWER = {
   type: "message",
   role: "assistant",
@@ -18,37 +19,69 @@ async function* getStreamedResponse() {
   yield done([ANSWER]);
 }
 
-/** A chat's turn against a stored run with the same history, and what the chat has stored by then. */
-export async function chats() {
-  const agent = new Agent({ name: "Bench", model: { getStreamedResponse } });
-  const say = async (each) =>
-    discard(await each.send("c", { message: { id: crypto.randomUUID(), content: QUESTION } }));
-  const atOnce = (job) => () => Promise.all(Array.from({ length: CHATS }, job));
-  const [storage, rows] = [new Map(), []];
-  const growing = createChats({ agent, storage });
-  for (let turn = 1; turn <= 200; turn++) {
-    if (turn === 1 || turn === 200) {
-      const question = { type: "message", role: "user", content: QUESTION };
-      const history = [
-        ...Array(turn - 1)
-          .fill([question, ANSWER])
-          .flat()
-          .map((item) => ({ ...item })),
-        question,
-      ];
-      const stored = atOnce(async () =>
-        discard(await createRunStore().start(() => run(agent, history, { stream: true }))),
-      );
-      const chat = atOnce(() => say(createChats({ agent, storage: new Map(storage) })));
-      const { baselineMs, ratios } = await cpuRatios({ chat }, stored, ROUNDS);
-      rows.push([
-        `a chat's turn ${turn}`,
-        `${ratios.chat.toFixed(2)} × a stored run's ${(baselineMs / CHATS).toFixed(2)} ms`,
-      ]);
-    }
+const agent = new Agent({ name: "Bench", model: { getStreamedResponse } });
+const say = async (each) =>
+  discard(await each.send("c", { message: { id: crypto.randomUUID(), content: QUESTION.content } }));
+const atOnce = (count, job) => () => Promise.all(Array.from({ length: count }, job));
+
+/** Returns chats on a Map that begins as `base`. Nothing is copied, since that would be timed too. */
+function chatsOn(base, options) {
+  const storage = new Map();
+  storage.get = (key) => Map.prototype.get.call(storage, key) ?? base.get(key);
+  return createChats({ agent, storage, ...options });
+}
+
+/** Plays one chat, and returns its storage as it was before each of these turns. */
+async function storagesBefore(turns) {
+  const [storage, copies] = [new Map(), {}];
+  const growing = createChats({ agent, storage, maxHistoryTurns: 0 });
+  for (let turn = 1; turn <= Math.max(...turns); turn++) {
+    if (turns.includes(turn)) copies[turn] = new Map(storage);
     await say(growing);
-    if (turn === 20 || turn === 200)
-      rows.push([`stored after ${turn} turns`, `${Buffer.byteLength([...storage].flat().join(""))} bytes`]);
   }
-  return rows;
+  return copies;
+}
+
+async function againstStoredRun(turn, base, count) {
+  const earlier = Array.from({ length: turn - 1 }, () => [{ ...QUESTION }, { ...ANSWER }]);
+  const history = [...earlier.flat(), QUESTION];
+  const stored = atOnce(count, async () =>
+    discard(await createRunStore().start(() => run(agent, history, { stream: true }))),
+  );
+  const chat = atOnce(count, () => say(chatsOn(base)));
+  const { baselineMs, ratios } = await cpuRatios({ chat }, stored, ROUNDS);
+  const result = `${ratios.chat.toFixed(2)} × a stored run's ${(baselineMs / count).toFixed(2)} ms`;
+  return [`a chat's turn ${turn}`, result];
+}
+
+/** The CPU time of a chat on a Map, and its traffic on each database. */
+export async function chats() {
+  const before = await storagesBefore([1, 20, 200, 2000]);
+  const rows = [
+    await againstStoredRun(1, before[1], 50),
+    await againstStoredRun(200, before[200], 10),
+    await againstStoredRun(2000, before[2000], 1),
+  ];
+
+  const build = (turn) => [turn, atOnce(4000 / turn, () => chatsOn(before[turn]).history("c"))];
+  const builds = await cpuMedians(Object.fromEntries([20, 200, 2000].map(build)), ROUNDS);
+  const perTurn = Object.entries(builds).map(([turn, ms]) => ((ms * turn) / 4 / (turn - 1)).toFixed(1));
+  rows.push([
+    "building the history before turn 20, 200, 2000",
+    `${perTurn.join(", ")} µs for each turn in it`,
+  ]);
+
+  const windowed = (turn) => atOnce(50, () => say(chatsOn(before[turn], { maxHistoryTurns: WINDOW })));
+  const { baselineMs, ratios } = await cpuRatios({ late: windowed(2000) }, windowed(20), ROUNDS);
+  rows.push([
+    `turn 2000 with maxHistoryTurns: ${WINDOW}`,
+    `${ratios.late.toFixed(2)} × turn 20's ${(baselineMs / 50).toFixed(2)} ms`,
+  ]);
+
+  for (const turn of [20, 200])
+    rows.push([
+      `in a Map before turn ${turn}`,
+      `${Buffer.byteLength([...before[turn]].flat().join(""))} bytes`,
+    ]);
+  return [...rows, ...(await trafficRows())];
 }
