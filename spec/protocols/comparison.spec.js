@@ -1,4 +1,4 @@
-// The comparison in docs/front-ends.md claims what this file shows, and no more.
+// The comparison in docs/connect-use-chat.md claims what this file shows, and no more.
 import { createServer } from "node:http";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";

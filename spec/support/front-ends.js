@@ -12,7 +12,7 @@ import { listen } from "./resources.js";
 export const aiVersions = { "ai 6": ai6, "ai 7": ai7 };
 
 /** Returns what `useChat` wraps. It sends decisions by itself, once every call has one. */
-export function openUseChat(ai, api, { messages = [], ...options } = {}) {
+export function openUseChat(ai, api, { messages = [], resume: _, ...options } = {}) {
   const state = {
     status: "ready",
     messages,
@@ -77,7 +77,7 @@ export function summarize({ parts, status }) {
 export function summarizeUseChat({ lastMessage, status, error }) {
   const { parts, metadata } = lastMessage;
   if (parts.some(({ state }) => /streaming/.test(state))) throw new Error("A part was left open.");
-  const hasFailed = metadata?.error !== undefined && metadata.error.reason !== "cancel";
+  const hasFailed = Boolean(metadata?.error) && metadata.error.reason !== "cancel";
   if ((status === "error") !== hasFailed || (hasFailed && error.message !== metadata.error.message))
     throw error ?? new Error(`The status is ${status}.`);
   const calls = toolParts(lastMessage).map(
@@ -97,7 +97,7 @@ export function summarizeAgUi({ messages: all, events }) {
   const { type, outcome, code } = events.at(-1);
   const waiting = outcome?.interrupts?.map(({ toolCallId }) => toolCallId) ?? [];
   const stateOf = (id) => {
-    const status = messages.find(({ toolCallId }) => toolCallId === id)?.metadata.status;
+    const status = messages.find(({ toolCallId }) => toolCallId === id)?.metadata?.status;
     return waiting.includes(id)
       ? "awaiting_approval"
       : status === undefined

@@ -41,7 +41,9 @@ export const runPlans = fc.record({
   options: fc.record(Object.fromEntries(flags.map((flag) => [`emit${flag}`, fc.boolean()]))),
 });
 
-export function startPlan({ turns, ending }) {
+export const startPlan = (plan) => stream(agentOfPlan(plan));
+
+export function agentOfPlan({ turns, ending }) {
   const works = makeTool(
     "works",
     (_args, _context, details) => reportProgress(details, { percent: 50 }) ?? "ok",
@@ -63,7 +65,5 @@ export function startPlan({ turns, ending }) {
     ...names.map((name, n) => ask(name, `c${index}.${n}`)),
   ]);
   const last = ["The end.", ...(ending === "fails" ? [fail(new Error("boom"))] : [])];
-  return stream(
-    makeAgent([...scripts, last], { tools, outputGuardrails: ending === "trips" ? tripwire : [] }),
-  );
+  return makeAgent([...scripts, last], { tools, outputGuardrails: ending === "trips" ? tripwire : [] });
 }

@@ -1,0 +1,133 @@
+// Runs the samples of connect-use-chat.md, connect-ag-ui.md and run-a-tool-in-the-page.md.
+import { createServer } from "node:http";
+import { expect } from "chai";
+import { createChats } from "run-output-stream/chat";
+import { reduceRun } from "run-output-stream/client";
+import { openPages } from "../support/chat-pages.js";
+import { openChats, said, text } from "../support/chats.js";
+import { aiVersions, openAgUi, openUseChat, summarizeAgUi, summarizeUseChat } from "../support/front-ends.js";
+import { runSample } from "../support/manual.js";
+import { collect, until } from "../support/observe.js";
+import { listen } from "../support/resources.js";
+import { call, gate, makeAgent, makeTool, ScriptModel } from "../support/script.js";
+
+const ai = aiVersions["ai 6"];
+const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+const userOf = (req) => req.get("user") ?? "me";
+const serve = async (sample, agent) => listen(createServer((await runSample(sample, agent, { userOf })).app));
+
+describe("the manual's page on useChat", () => {
+  it("has four routes that answer, reload, stop and refuse, and keep each user's chat from the others", async () => {
+    const held = gate();
+    const api = `${await serve("const useChatId", makeAgent([["a", held.model]]))}/api/chat`;
+    const { loadChatOptions } = await runSample("function loadChatOptions");
+    const page = openUseChat(ai, api, await loadChatOptions("c", api));
+    const sending = page.sendMessage({ text: "hi" });
+    await held.reached;
+    const options = await loadChatOptions("c", api);
+    const second = openUseChat(ai, api, options);
+    await second.sendMessage({ text: "again" });
+    expect([options.resume, second.error.message]).to.deep.equal([
+      true,
+      "The last message is still being answered.",
+    ]);
+    const seenBy = async (user) => {
+      const get = (path, method) => fetch(`${api}/c${path}`, { method, headers: { user } });
+      const isStopped = await (await get("/stream", "DELETE")).json();
+      return [isStopped, (await (await get("")).json()).length, (await get("/stream")).status];
+    };
+    expect([await seenBy("other"), await seenBy("me")]).to.deep.equal([
+      [false, 0, 204],
+      [true, 2, 200],
+    ]);
+    await sending;
+    expect(summarizeUseChat(page)).to.include({ text: "a", status: "stopped" });
+  });
+
+  it("has a route without a chat", async () => {
+    const url = await serve("uiMessages(request), emitToolCalls", makeAgent([["a", "b"]]));
+    const page = openUseChat(ai, `${url}/api/chat`);
+    await page.sendMessage({ text: "hi" });
+    expect(summarizeUseChat(page).text).to.equal("ab");
+  });
+});
+
+describe("the manual's page on AG-UI", () => {
+  it("has routes and a client that ask, reload, approve, pass on the context and stop", async () => {
+    const [held, deltas] = [gate(), []];
+    const agent = makeAgent([["a"], [call("pay", "c1")], ["b"], [held.model]], {
+      instructions: ({ context }) => `At ${context.page[0]?.value}.`,
+      tools: [makeTool("pay", () => "paid", { needsApproval: true })],
+    });
+    const url = `${await serve("const agUiChatId", agent)}/agent`;
+    const { openThread } = await runSample("function openThread");
+    await (await openThread(url, "t", (delta) => deltas.push(delta))).ask("one");
+    const { client, ask, decide } = await openThread(url, "t", (delta) => deltas.push(delta));
+    await ask("two");
+    await decide(true);
+    client.addMessage({ id: "m", role: "user", content: "three" });
+    const running = client.runAgent({ context: [{ description: "page", value: "home" }] }).catch(() => {});
+    await held.reached;
+    client.abortRun();
+    await Promise.all([held.aborted, running]);
+    const { input, systemInstructions } = agent.model.requests.at(-1);
+    expect([deltas, systemInstructions, said(input).join()]).to.deep.equal([
+      ["a", "b"],
+      "At home.",
+      "user one,assistant a,user two,call pay,result paid,assistant b,user three",
+    ]);
+  });
+
+  it("opens a chat in the middle of an answer", async () => {
+    const held = gate();
+    const { chats, play } = openChats([["a"], ["b", held.model, "c"]]);
+    const { sendThread } = await runSample("function sendThread");
+    await play(text("one"));
+    await chats.send("c", text("two"));
+    const page = openAgUi(await listen(createServer((_req, res) => sendThread(chats, "c", "t", res))));
+    await Promise.all([page.play(), until(() => page.messages.at(-1)?.content === "b").then(held.open)]);
+    expect(page.messages.map(({ content }) => content)).to.deep.equal(["one", "a", "two", "bc"]);
+  });
+
+  it("has a route without a chat", async () => {
+    const page = openAgUi(`${await serve("{ message, threadId, runId }", makeAgent([["a", "b"]]))}/agent`);
+    await page.say("hi");
+    expect(summarizeAgUi(page).text).to.equal("ab");
+  });
+});
+
+describe("the manual's tool in the page", () => {
+  async function open() {
+    const { planner } = await runSample("export const planner");
+    planner.model = new ScriptModel([[call("time_zone", "c1")], ["Done."]]);
+    return { agent: planner, told: () => said(planner.model.requests[1].input).at(-1) };
+  }
+
+  it("runs in useChat", async () => {
+    const [{ agent, told }, { answerCall }] = [await open(), await runSample("function answerCall(")];
+    const page = await (await openPages([], {}, { agent })).useChat(ai, answerCall);
+    await page.sendMessage({ text: "hi" });
+    await page.settled("completed");
+    expect(told()).to.equal(`result {"timeZone":"${ZONE}"}`);
+  });
+
+  it("runs in an AG-UI client", async () => {
+    const [{ agent, told }, { runWithTimeZone }] = [
+      await open(),
+      await runSample("function runWithTimeZone"),
+    ];
+    const page = (await openPages([], {}, { agent })).agUi();
+    page.addMessage({ id: "m", role: "user", content: "hi" });
+    await runWithTimeZone(page);
+    expect([told(), page.messages.at(-1).content]).to.deep.equal([`result ${ZONE}`, "Done."]);
+  });
+
+  it("runs in our own client", async () => {
+    const [{ agent, told }, { answerCalls }] = [await open(), await runSample("function answerCalls")];
+    const chats = createChats({ agent, storage: new Map() });
+    const view = (await collect(await chats.send("c", text("hi")))).reduce(reduceRun, undefined);
+    const [{ id }] = await chats.turns("c");
+    await answerCalls({ id, view }, async (request) => collect(await chats.send("c", request)));
+    expect(told()).to.equal(`result ${ZONE}`);
+  });
+});
