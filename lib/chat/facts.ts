@@ -61,7 +61,7 @@ export type Fact =
   /** The input guardrails have passed the message. */
   | { type: "checked" }
   /** A model request is about to be made, so the step before has finished. */
-  | { type: "step"; agent?: string | undefined }
+  | { type: "step"; agent?: string | undefined; isFiltered?: boolean | undefined }
   /** The SDK's own items of the current step. Even an empty list shows that the model has answered. */
   | { type: "items"; items: AgentInputItem[] }
   | { type: "sent"; lines: Line[] }
@@ -78,6 +78,8 @@ export interface Step {
   items?: AgentInputItem[];
   /** How many of the turn's lines precede it. */
   after: number;
+  /** A handoff's input filter has kept results of the step before out of this step's request. */
+  isFiltered?: boolean | undefined;
 }
 
 /** One of a turn's runs. */
@@ -121,12 +123,12 @@ export function addFacts(turn: Turn, facts: Fact[]): Turn {
   for (const fact of facts) {
     if (fact.type === "sent") for (const line of fact.lines) turn.lines.push(line);
     else if (fact.type === "step") {
-      turn.steps.push({ after: turn.lines.length });
+      turn.steps.push({ after: turn.lines.length, isFiltered: fact.isFiltered });
       turn.agent = fact.agent ?? turn.agent;
       turn.asked = undefined;
     } else if (fact.type === "items") {
-      const { after, items = [] } = turn.steps.pop() as Step;
-      turn.steps.push({ after, items: items.concat(fact.items) });
+      const { items = [], ...step } = turn.steps.pop() as Step;
+      turn.steps.push({ ...step, items: items.concat(fact.items) });
     } else if (fact.type === "turn") Object.assign(turn, fact);
     else if (fact.type === "run") addRun(turn, fact);
     else if (fact.type === "checked") turn.isChecked = true;

@@ -7,7 +7,7 @@ import { resultOf } from "../sdk/tools/tool-items.js";
 import type { RunView } from "../wire/view.js";
 import type { Fact } from "./facts.js";
 import { assistantMessage, MAY_HAVE_RUN, NOT_RUN } from "./history.js";
-import { type Journal, parseEntry, TAGS, within } from "./journal.js";
+import { ask, type Journal, parseEntry, TAGS } from "./journal.js";
 import { type Pause, parseState } from "./pause.js";
 import { type Addition, appendTo, type Snapshot } from "./snapshot.js";
 import { type Line, parseLine } from "./turn-lines.js";
@@ -84,7 +84,7 @@ export async function removeFormat1(journal: Journal, storages: KeyValueStorage[
     const head = await get<Head>(journal, storage);
     // A process that died in the middle of a request may have left the turn of the run before, or of the next.
     for (const run of head ? [head.run - 1, head.run + 1, head.run, undefined] : []) {
-      await within(journal.leaseMs, storage.delete(keyOf(journal, run)));
+      await ask(journal.leaseMs, () => storage.delete(keyOf(journal, run)));
       // Keyv reports a failure only by its result, which is the same for a key that is not there.
       if (await get(journal, storage, run))
         throw new Error("The chat could not be deleted: migrateFrom still has it.");
@@ -99,12 +99,12 @@ function keyOf({ key }: Journal, run?: number): string {
 async function get<T>(journal: Journal, storage: Keyv, run?: number): Promise<T | undefined> {
   const [key, errors] = [keyOf(journal, run), [] as unknown[]];
   const onError = (error: unknown) => errors.push(error);
-  const read = async () => (storage.getRaw ? (await storage.getRaw(key))?.value : storage.get(key));
   storage.on?.("error", onError);
-  const text = await Promise.resolve(within(journal.leaseMs, read())).finally(() =>
-    storage.off?.("error", onError),
-  );
-  if (text === undefined || text === null) return errors.length > 0 ? Promise.reject(errors[0]) : undefined;
+  const text = await ask(journal.leaseMs, async () => {
+    const found = storage.getRaw ? (await storage.getRaw(key))?.value : await storage.get(key);
+    return found ?? (errors.length > 0 ? Promise.reject(errors[0]) : undefined);
+  }).finally(() => storage.off?.("error", onError));
+  if (text === undefined) return undefined;
   const value = parseEntry<{ format?: unknown } | null>({ key }, text);
   if (value?.format === 1) return value as T;
   throw new Error(

@@ -1,9 +1,9 @@
-// What the model is given of a chat, and what a failed request is blamed on. Each is a pure function of the turns.
+// What the model is given of a chat, as a pure function of the turns.
 import type { AgentInputItem } from "@openai/agents";
 import { encodeValue } from "../records/encode-value.js";
 import { readCall, readResult, resultOf } from "../sdk/tools/tool-items.js";
 import type { ToolCall } from "../wire/tool-calls.js";
-import type { Blame, Step, Turn } from "./facts.js";
+import type { Step, Turn } from "./facts.js";
 import { latestText } from "./turn-lines.js";
 
 /** Takes the place of the result of a call that was under way when its turn ended. */
@@ -53,29 +53,6 @@ export function keptSteps(turn: Turn): AgentInputItem[][] {
   return last ? [...kept, last.slice(0, last.findLastIndex(readResult) + 1)] : [];
 }
 
-/**
- * Blames a failed request on what no model had answered before it. The last of the turns is the one that failed.
- * @param isRejected the provider has refused the request itself, so the newest part gets no second chance.
- */
-export function blameFor(turns: Turn[], isRejected: boolean): Blame {
-  const setAside = new Set(turns.flatMap((turn) => turn.setAside));
-  const suspected = new Set(turns.flatMap((turn) => turn.suspects));
-  let untried: string[] = [];
-  for (const turn of turns) {
-    const before = untried;
-    if (turn.message && isMessageUsable(turn)) untried = [...untried, `${turn.number}`];
-    for (const [index, step] of turn.steps.entries()) {
-      // An answer that was appended shows nothing of what this model takes.
-      if (step.items || cutText(turn, step)) untried = turn.runs.length > 0 ? [] : before;
-      const hasPageResult = index === turn.steps.length - 1 && turn.asked?.results;
-      if (hasPageResult || isResult(step.items?.at(-1))) untried.push(`${turn.number}.${index}`);
-    }
-  }
-  untried = untried.filter((name) => !setAside.has(name));
-  const isCertain = (name: string) => suspected.has(name) || (isRejected && name === untried.at(-1));
-  return { suspects: untried.filter((name) => !isCertain(name)), setAside: untried.filter(isCertain) };
-}
-
 /** Returns an assistant's message with this text. */
 export function assistantMessage(text: string): AgentInputItem {
   return {
@@ -102,7 +79,8 @@ export function withNotes(items: AgentInputItem[], note: string): AgentInputItem
   return answerCalls(items.slice(0, start), () => note);
 }
 
-function isMessageUsable({ isChecked, end }: Turn): boolean {
+/** Returns whether the input guardrails let the model see a turn's message. */
+export function isMessageUsable({ isChecked, end }: Turn): boolean {
   return isChecked && !end?.isBlocked;
 }
 
@@ -123,7 +101,8 @@ function stepItems(turn: Turn, setAside: Set<string>): AgentInputItem[][] {
   });
 }
 
-function cutText(turn: Turn, step: Step): string {
+/** Returns the text that was sent of the response that was cut, if this step has that response. */
+export function cutText(turn: Turn, step: Step): string {
   return step !== turn.steps.at(-1) || turn.end?.isWithdrawn ? "" : latestText(turn.lines.slice(step.after));
 }
 

@@ -51,21 +51,22 @@ export function openJournal(storage: ChatStorage, chatId: string, leaseMs: numbe
     throw new TypeError("chatId must be a string that is not empty.");
   const key = `chat-${digest(chatId, 40)}`;
   const read: Journal["read"] = async (from, to, tags = []) =>
-    within(leaseMs, storage.read(key, from, to, tags));
+    ask(leaseMs, () => storage.read(key, from, to, tags));
 
   async function add({ incarnation, length }: JournalVersion, entries: string[], tags: Tag[]) {
     const next = { incarnation, length: length + entries.length };
-    let failure: { thrown: unknown } | undefined;
+    let failure: Refusal | undefined;
     try {
-      if (await within(leaseMs, storage.append(key, { incarnation, length }, entries, tags))) return next;
+      if (await ask(leaseMs, () => storage.append(key, { incarnation, length }, entries, tags))) return next;
     } catch (thrown) {
-      if ((thrown as Refusal)?.code === "storage_unavailable") throw thrown;
-      failure = { thrown };
+      failure = thrown as Refusal;
+      // A storage that is silent would only keep the caller waiting again.
+      if (!("cause" in failure)) throw failure;
     }
     // The write may have landed although its answer was lost. An append's ids are in its last entry.
     const page = await read(next.length - 1, next.length);
     if (page?.incarnation === incarnation && page.entries[0] === entries.at(-1)) return next;
-    if (failure) throw failure.thrown;
+    if (failure) throw failure;
   }
 
   return {
@@ -78,21 +79,22 @@ export function openJournal(storage: ChatStorage, chatId: string, leaseMs: numbe
         given ?? (await add({ incarnation: randomUUID(), length: 0 }, [`{"format":${CHAT_FORMAT}}`], []));
       return version && entries.length > 0 ? add(version, entries, tags) : version;
     },
-    delete: async ({ incarnation, length }) => within(leaseMs, storage.delete(key, { incarnation, length })),
+    delete: async ({ incarnation, length }) =>
+      ask(leaseMs, () => storage.delete(key, { incarnation, length })),
   };
 }
 
-/** Settles as a storage's answer does, or rejects once it is `leaseMs` late. */
-export function within<T>(leaseMs: number, answer: T | PromiseLike<T>): T | Promise<T> {
-  if (typeof (answer as PromiseLike<T> | undefined)?.then !== "function") return answer as T;
+/** Calls a storage. Rejects with a refusal if it fails, with its error as the `cause`, or is `leaseMs` late. */
+export async function ask<T>(leaseMs: number, call: () => T | PromiseLike<T>): Promise<T> {
+  let timer: NodeJS.Timeout | undefined;
   return new Promise<T>((resolve, reject) => {
+    const fail = (cause: unknown) =>
+      reject(refusal("storage_unavailable", "The chat's storage has failed.", { cause }));
     const late = () =>
       reject(refusal("storage_unavailable", "The chat's storage did not answer in time (leaseMs)."));
-    const timer = setTimeout(late, leaseMs);
-    Promise.resolve(answer)
-      .then(resolve, reject)
-      .then(() => clearTimeout(timer));
-  });
+    timer = setTimeout(late, leaseMs);
+    new Promise<T>((answer) => answer(call())).then(resolve, fail);
+  }).finally(() => clearTimeout(timer));
 }
 
 /** Repeats `attempt` while it gives `undefined`, which says that another writer or a stale read got in its way. */

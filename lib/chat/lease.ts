@@ -96,7 +96,7 @@ export function holdLease(
           return;
         }
       } catch (thrown) {
-        cause = thrown;
+        cause = (thrown as Error).cause ?? thrown;
       }
       await sleep(pause);
     }

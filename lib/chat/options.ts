@@ -61,7 +61,8 @@ export function checkOptions(options: ChatsOptions) {
   const {
     agent,
     storage,
-    store = createRunStore(),
+    // A turn that has ended is followed from the journal.
+    store = createRunStore({ keepMs: 0 }),
     runner,
     leaseMs = 15_000,
     maxHistoryTurns,

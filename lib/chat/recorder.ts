@@ -1,20 +1,20 @@
 // Turns what a run does into its turn's facts.
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { AgentInputItem, CallModelInputFilter, RunConfig, RunItem } from "@openai/agents";
+import type { AgentInputItem, CallModelInputFilter, RunConfig } from "@openai/agents";
 import type { LineKeeper } from "../lines/line-writer.js";
 import { maskedError } from "../records/to-record.js";
 import type { Ending } from "../run/outcome.js";
 import type { Run } from "../run/run.js";
-import { codeOf, providerFailureOf } from "../sdk/error-codes.js";
+import { codeOf } from "../sdk/error-codes.js";
 import { isInputChecked, mayBeCheckingOutput } from "../sdk/private-members.js";
 import { RESULT_UNKNOWN } from "../sdk/tools/lost-outputs.js";
-import { readResult } from "../sdk/tools/tool-items.js";
-import { isPlaceholder } from "../sdk/tools/tool-status.js";
+import { blameFor, isOutage, lacksResults } from "./blame.js";
 import { cleanItems } from "./clean-items.js";
 import type { RunEnd, Turn } from "./facts.js";
-import { blameFor, isResult, withNotes } from "./history.js";
+import { isResult, withNotes } from "./history.js";
 import type { Lease } from "./lease.js";
 import { nameApprovals, type Pause, toPause } from "./pause.js";
+import { itemCollector, withoutLooseReasoning } from "./step-items.js";
 import { type Line, parseLine } from "./turn-lines.js";
 
 /** What the recorder must know of its run's setting. */
@@ -35,12 +35,6 @@ export interface Recorder extends LineKeeper {
 /** A run's ending, with the calls that it has paused on. */
 type Ended = RunEnd & { approvals?: Pause["approvals"] };
 
-/** These say that the provider is busy, down or not ours to use, and nothing about the request's content. */
-const OUTAGE_STATUSES = new Set([401, 403, 404, 408, 429]);
-/** The system's codes for a connection that was never made. No provider has seen that request. */
-const NO_CONNECTION =
-  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|E(HOST|NET)UNREACH|UND_ERR_CONNECT_TIMEOUT)$/;
-
 /** Returns the recorder of the run that holds `lease`. */
 export function recordRun(lease: Lease, setting: Setting): Recorder {
   const { turn } = lease;
@@ -48,8 +42,9 @@ export function recordRun(lease: Lease, setting: Setting): Recorder {
   let onRun: (run: Run) => void;
   const watched = new Promise<Run>((resolve) => (onRun = resolve));
   let run: Run;
-  /** How many of the run's items, and of its responses, the turn has. */
-  let [itemCount, responseCount] = [0, 0];
+  let collect: ReturnType<typeof itemCollector>;
+  /** How many of the SDK's responses the turn has. */
+  let responseCount = 0;
   let requests = 0;
   /** A model request has been made, and its response is not in the turn yet. */
   let isRequesting = false;
@@ -58,13 +53,12 @@ export function recordRun(lease: Lease, setting: Setting): Recorder {
 
   /** Adds the items that the SDK has made since the last call. */
   function takeItems(change = (items: AgentInputItem[]) => items): void {
-    const { result, sdk } = run;
+    const { result } = run;
     if (!turn.isChecked && isInputChecked(result)) lease.add({ type: "checked" });
-    const items = sdk.itemsFrom(itemCount);
-    itemCount += items.length;
+    const items = collect(turn.steps.at(-1));
     if (items.length === 0 && (!isRequesting || result.rawResponses.length === responseCount)) return;
     [responseCount, isRequesting] = [result.rawResponses.length, false];
-    lease.add({ type: "items", items: change(sdk.repair(items.flatMap((item) => toInput(item, setting)))) });
+    lease.add({ type: "items", items: change(items) });
   }
 
   /** The SDK starts a tool without waiting for us, so its call is saved as soon as the response has been read. */
@@ -118,10 +112,11 @@ export function recordRun(lease: Lease, setting: Setting): Recorder {
       await watched.then(() => nextTurn());
       takeItems();
     }
-    lease.add({ type: "step", agent: request.agent.name });
+    let modelData = { ...request.modelData, input: withoutLooseReasoning(turn, request.modelData.input) };
+    const isFiltered = (hasStepBefore && lacksResults(turn.steps.at(-1), modelData.input)) || undefined;
+    lease.add({ type: "step", agent: request.agent.name, isFiltered });
     if (hasStepBefore) await lease.save();
     const { callModelInputFilter: own } = setting;
-    let { modelData } = request;
     if (own) {
       const input = cleanItems(modelData.input);
       modelData = await own({
@@ -141,6 +136,7 @@ export function recordRun(lease: Lease, setting: Setting): Recorder {
     watch(given) {
       run = given;
       if (isResumed) responseCount = run.result.rawResponses.length;
+      collect = itemCollector(run, isResumed, setting.reasoningItemIdPolicy);
       onRun(run);
       run.listen(({ type }) => {
         if (type === "text_delta" || !lease.check() || type !== "tool_call" || isSaveDue) return;
@@ -173,26 +169,4 @@ export function recordRun(lease: Lease, setting: Setting): Recorder {
       await finish(lastLine && parseLine(lastLine), pause);
     },
   };
-}
-
-/** Returns a run item as the SDK would send it back. The result that it makes up for a cancelled call is none. */
-function toInput(item: RunItem, { reasoningItemIdPolicy }: Setting): AgentInputItem | [] {
-  const raw = item.rawItem as AgentInputItem;
-  if (item.type === "tool_approval_item" || isPlaceholder(raw, readResult(raw)?.output)) return [];
-  const isLeftOut = ([key, value]: [string, unknown]) =>
-    key === "created_by" ||
-    (key === "status" && value === null) ||
-    (key === "id" && raw.type === "reasoning" && reasoningItemIdPolicy === "omit");
-  return Object.fromEntries(Object.entries(raw).filter((field) => !isLeftOut(field))) as AgentInputItem;
-}
-
-function isOutage(error: Error): boolean {
-  const status = providerFailureOf(error)?.status;
-  if (status !== undefined) return status >= 502 || OUTAGE_STATUSES.has(status);
-  let cause: { code?: unknown; cause?: unknown; lastError?: unknown } | undefined = error;
-  for (let depth = 0; cause && depth < 10; depth++) {
-    if (NO_CONNECTION.test(String(cause.code))) return true;
-    cause = (cause.lastError ?? cause.cause) as typeof cause;
-  }
-  return false;
 }

@@ -34,7 +34,8 @@ export function toRefusalResponse(error: unknown): Response {
 
 function toRefusal(error: unknown): { text: string; status: number; headers: Record<string, string> } {
   const [status, code, text] = describe(error);
-  if (status >= 500) printStack(error);
+  // A refusal's own message is for the user, and its cause says what went wrong.
+  if (status >= 500) printStack(code === "server_error" ? error : ((error as Error).cause ?? error));
   const headers = {
     "Content-Type": "text/plain; charset=utf-8",
     "X-Content-Type-Options": "nosniff",

@@ -177,7 +177,10 @@ export function storeOn(storage: Storage): RunStore {
     // Under the same id, its records would mix with those of the run that has it.
     void reading?.finish({ runId: `${runId}:refused:${randomUUID()}`, onEnd: undefined });
     const error = new Error(`${cause}, so this run was ${reading ? "cancelled" : "not started"}.`);
-    throw Object.assign(error, { code: wasClosed ? "store_closed" : "run_exists" });
+    throw Object.assign(error, {
+      ...(wasClosed ? { code: "store_closed", status: 503 } : { code: "run_exists", status: 409 }),
+      expose: true,
+    });
   }
 
   async function close(options: CloseOptions = {}): Promise<void> {

@@ -18,6 +18,8 @@ export type RefusalCode =
 export type RunOutputErrorCode =
   | RunErrorCode
   | RefusalCode
+  | "store_closed"
+  | "run_exists"
   | "server_error"
   | "truncated"
   | "http_status"

@@ -117,6 +117,8 @@ describe("chats", () => {
       "user two",
       "call pay",
       "result ok",
+      "call transfer_to_B",
+      'result {"assistant":"B"}',
       "assistant B.",
       "user three",
     ]);

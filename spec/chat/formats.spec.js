@@ -112,7 +112,7 @@ describe("migrateFrom", () => {
     // One kind of adapter rejects, and another reports the error and gives nothing.
     for (const get of [fail(boom), () => void migrateFrom.emit("error", boom)]) {
       migrateFrom.store.get = get;
-      expect(await rejection(setup.play(text("hi")))).to.equal(boom);
+      expect(await rejection(setup.play(text("hi")))).to.include({ status: 503, cause: boom });
     }
     delete migrateFrom.store.get;
     await expectWhole(setup);

@@ -91,7 +91,7 @@ describe("a chat whose storage", () => {
         storage.around = (attempt, { method }) =>
           method === "append" && ++writes === failing ? fault(attempt) : attempt();
         const again = (request) =>
-          play(request).catch((error) => (error === boom ? play(request) : Promise.reject(error)));
+          play(request).catch((error) => (error.cause === boom ? play(request) : Promise.reject(error)));
         await again(decide(await again(text("one")), true));
         expect([await shown(), input(), pay.runs]).to.deep.equal([
           [["one", "completed", "A", "pay ok", "B"]],
@@ -215,7 +215,7 @@ describe("a chat whose storage", () => {
     const answers = [fail(boom), fail(boom), () => {}, () => {}, pass, () => {}, () => {}];
     storage.around = (attempt) => (answers[reads++] ?? held.open() ?? pass)(attempt);
     const { events, error } = await drain(followed, () => (storage.around = fail(boom)));
-    expect([textOf(events), error]).to.deep.equal(["A", boom]);
+    expect([textOf(events), error.cause]).to.deep.equal(["A", boom]);
     await other.cancel("c");
   });
 
@@ -340,7 +340,7 @@ describe("a chat whose store", () => {
     const { play, other } = open([[call("pay", "c1")], ["Paid."]], { tools: [pay] }, { store });
     const decision = decide(await play(text("one")), true);
     await store.close();
-    expect((await rejection(play(decision))).code).to.equal("store_closed");
+    expect(await rejection(play(decision))).to.include({ code: "store_closed", status: 503, expose: true });
     expect([textOf(await collect(await other.send("c", decision))), pay.runs]).to.deep.equal(["Paid.", 1]);
   });
 
