@@ -18,10 +18,8 @@ export interface Source<TItem> {
 /**
  * Yields a source's items, and then throws its error. Leaving closes the source at once. A `finally` could not do
  * that: `return()` and `throw()` wait behind a pending read, and skip a body that has not started.
- *
- * @param leftError gives the error of a read that is pending when the consumer leaves. Without it, that read ends.
  */
-export function iterate<TItem>(source: Source<TItem>, leftError?: () => Error): AsyncGenerator<TItem, void> {
+export function iterate<TItem>(source: Source<TItem>): AsyncGenerator<TItem, void> {
   let hasLeft = false;
   let wake: (() => void) | undefined;
   source.onReadable = () => {
@@ -40,7 +38,6 @@ export function iterate<TItem>(source: Source<TItem>, leftError?: () => Error): 
         return;
       }
     }
-    if (leftError) throw leftError();
   }
 
   const generator = items();
