@@ -1,3 +1,7 @@
+import { expectKept } from "../support/database-samples.js";
+import { runSample } from "../support/manual.js";
+import { defer } from "../support/resources.js";
+import { makeAgent } from "../support/script.js";
 import { expect } from "chai";
 import Keyv from "keyv";
 import pg from "pg";
@@ -15,12 +19,26 @@ describe("a storage on a Map", () => {
   behavesLikeAStorage(() => ({ storage: mapStorage(map), rows: () => [...map] }));
 });
 
+describe("the manual's storage of your own", () => {
+  let sample;
+  beforeEach(async () => {
+    sample = await runSample("export const journals");
+  });
+  behavesLikeAStorage(() => ({ ...sample, rows: () => structuredClone([...sample.journals]) }));
+});
+
 if (hasNodeSqlite) {
   describe("a storage on node:sqlite", () => behavesLikeSqlite("node:sqlite"));
 
   describe("chats on node:sqlite", () => {
     const database = useDatabase("node:sqlite");
     behavesLikeChats(async () => ({ storage: (await database.connect()).storage }));
+
+    it("stay in the file of the manual's sample", async () => {
+      const { db, chats } = await runSample("db.exec(\"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", makeAgent([["Hello."]]));
+      defer(() => db.close());
+      await expectKept(chats, (await database.connect({}, { file: "chats.db" })).storage);
+    });
   });
 }
 

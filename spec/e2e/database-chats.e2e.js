@@ -1,3 +1,5 @@
+import { expectKept } from "../support/database-samples.js";
+import { runSample, sampleWith } from "../support/manual.js";
 import { readFileSync } from "node:fs";
 import KeyvRedis from "@keyv/redis";
 import { expect } from "chai";
@@ -6,11 +8,11 @@ import { createRedisRunStore } from "run-output-stream/redis";
 import { behavesLikeChats } from "../chat/suite.js";
 import { startInstances } from "../support/chat-instances.js";
 import { decide, openChats, said, text } from "../support/chats.js";
-import { useDatabase } from "../support/databases.js";
+import { databases, useDatabase } from "../support/databases.js";
 import { startLoopbackProxy } from "../support/loopback-proxy.js";
 import { rejection, textOf, until } from "../support/observe.js";
 import { defer } from "../support/resources.js";
-import { makeTool } from "../support/script.js";
+import { makeAgent, makeTool } from "../support/script.js";
 
 function behavesOnTwoProcesses(name, database, sharesStore) {
   const start = (leaseMs) => startInstances(name, database.server, { leaseMs, sharesStore });
@@ -110,6 +112,12 @@ describe("a chat of format 1 in a Keyv on Redis", () => {
         ]);
       });
 
+      it("moves as the manual says", async () => {
+        const { openMovedChats } = await runSample("function openMovedChats", makeAgent([]));
+        await openMovedChats((await database.connect()).storage, openKeyv()).turns("c", { limit: 1 });
+        expect(await (await open([], { migrateFrom: undefined })).shown()).to.deep.equal(SHOWN);
+      });
+
       it("is not taken for a new chat while a Keyv with its default settings cannot reach Redis", async () => {
         const proxy = await startLoopbackProxy(redis.server.path);
         defer(proxy.stop);
@@ -129,4 +137,46 @@ describe("a chat of format 1 in a Keyv on Redis", () => {
       });
     });
   }
+});
+
+describe("the manual's databases", () => {
+  const postgres = useDatabase("PostgreSQL");
+
+  function runWith(variables, text) {
+    const before = process.env;
+    process.env = { ...before, ...variables };
+    defer(() => Object.assign(process, { env: before }));
+    return runSample(text, makeAgent([["Hello."]]));
+  }
+
+  async function startRedis() {
+    const server = await databases.Redis.start({ config: sampleWith("appendfsync always\n") });
+    const proxy = await startLoopbackProxy(server.path);
+    const connection = await databases.Redis.connect(server.address);
+    defer(() => connection.close() ?? proxy.stop());
+    defer(server.stop);
+    return { ...connection, url: `redis://127.0.0.1:${proxy.address.port}` };
+  }
+
+  it("keep a chat in PostgreSQL", async () => {
+    const DATABASE_URL = `postgres://postgres@/postgres?host=${postgres.server.host}`;
+    const { pool, chats } = await runWith({ DATABASE_URL }, "these two free the pool");
+    defer(() => pool.end());
+    await expectKept(chats, (await postgres.connect()).storage);
+  });
+
+  it("keep a chat in a Redis with the settings given", async () => {
+    const { url, storage } = await startRedis();
+    const { redis, chats } = await runWith({ REDIS_URL: url }, "storage: redisStorage(redis) }");
+    defer(() => redis.destroy());
+    await expectKept(chats, storage);
+  });
+
+  it("keep a chat in PostgreSQL with a run store in Redis", async () => {
+    const [{ client, storage }, redis] = [await postgres.connect(), await startRedis()];
+    const { store, chats } = (await runWith({}, "function openSharedChats")).openSharedChats(client, redis.client);
+    defer(() => store.close());
+    await expectKept(chats, storage);
+    expect(await redis.client.keys("*:lines")).to.have.length(1);
+  });
 });

@@ -1,3 +1,6 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { compile, scratch } from "../support/manual.js";
 import { expect } from "chai";
 import { RESP_TYPES } from "redis";
 import { postgresStorage, redisStorage } from "run-output-stream/chat";
@@ -6,7 +9,7 @@ import { behavesLikeAStorage } from "../chat/storage-suite.js";
 import { databases, TABLES, useDatabase } from "../support/databases.js";
 import { startLoopbackProxy } from "../support/loopback-proxy.js";
 import { rejection, until } from "../support/observe.js";
-import { defer } from "../support/resources.js";
+import { defer, root } from "../support/resources.js";
 
 const at = (length) => ({ incarnation: "i", length });
 const entriesOf = async (storage, key = "k") => (await storage.read(key, 0, 9, []))?.entries;
@@ -179,5 +182,14 @@ describe("a storage on Redis", () => {
     await server.launch();
     await until(() => client.ping().catch(() => false));
     expect(await entriesOf(storage)).to.deep.equal(["0", "1"]);
+  });
+});
+
+describe("the storages' types", () => {
+  it("take node:sqlite, better-sqlite3 and node-redis 5 as those declare themselves", async () => {
+    const [folder, clients] = [scratch(), join(root, "spec/e2e/clients")];
+    writeFileSync(join(folder, "main.ts"), `import ${JSON.stringify(join(clients, "types.js"))};`);
+    const typeRoots = [join(clients, "node_modules/@types")];
+    await compile(folder, { noEmit: true, skipLibCheck: true, rootDir: root, typeRoots, types: ["node"] });
   });
 });

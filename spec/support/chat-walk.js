@@ -42,6 +42,7 @@ export async function walk(name, { seed, seconds, sharesStore }) {
     if (first !== undefined) expect.fail(first);
   }
 
+  const answers = () => counts["send: stop"] ?? 0;
   const endsAt = performance.now() + seconds * 1000;
   const isGoing = () => world.problems.length === 0 && performance.now() < endsAt;
   const walking = users.map(async (user) => {
@@ -53,13 +54,16 @@ export async function walk(name, { seed, seconds, sharesStore }) {
     do {
       for (const left = [...faults]; left.length > 0; ) {
         const [[kind, strike]] = left.splice(random.next() * left.length, 1);
-        await sleep(LEASE_MS * (0.5 + 2 * random.next()));
+        // The calm between faults is counted in answers, so that a slow machine does not spend the walk in faults.
+        const goal = answers() + 2 + 20 * random.next();
+        for (const limit = performance.now() + FOR_EVER_MS; answers() < goal; await sleep(20))
+          if (performance.now() > limit) return world.problems.push("The chats have stopped answering.");
         await strike(() => sleep(LEASE_MS * 3 * random.next()));
         count(`fault: ${kind}`);
       }
     } while (isGoing());
   });
-  await Promise.all(striking).finally(() => Object.assign(world, { isOver: true }));
+  await Promise.race([Promise.all(striking), ...walking]).finally(() => Object.assign(world, { isOver: true }));
   await Promise.all(walking);
   await Promise.all(world.pending);
   expectNoProblem();
@@ -239,7 +243,7 @@ function userOf(chatId, random, { instances, payments, counts, count, pending, p
   return {
     async step() {
       const seen = await patiently(look());
-      if (!seen) return sleep(50);
+      if (!seen) return sleep(100);
       const asked = seen.turns.at(-1)?.view.parts.find(({ state }) => state === "awaiting_approval");
       const chance = random.next();
       const action = asked && chance < 0.9 ? "approve" : chance > 0.97 ? "delete" : random.pick(ACTIONS);
