@@ -1,14 +1,14 @@
-import { expectKept } from "../support/database-samples.js";
-import { runSample } from "../support/manual.js";
-import { defer } from "../support/resources.js";
-import { makeAgent } from "../support/script.js";
 import { expect } from "chai";
 import Keyv from "keyv";
 import pg from "pg";
 import { createClient } from "redis";
 import { postgresStorage, redisStorage, sqliteStorage } from "run-output-stream/chat";
 import { mapStorage } from "../../dist/chat/map-storage.js";
+import { expectKept } from "../support/database-samples.js";
 import { hasNodeSqlite, useDatabase } from "../support/databases.js";
+import { runSample } from "../support/manual.js";
+import { defer } from "../support/resources.js";
+import { makeAgent } from "../support/script.js";
 import { behavesLikeSqlite } from "./sqlite-suite.js";
 import { behavesLikeAStorage } from "./storage-suite.js";
 import { behavesLikeChats } from "./suite.js";
@@ -35,7 +35,10 @@ if (hasNodeSqlite) {
     behavesLikeChats(async () => ({ storage: (await database.connect()).storage }));
 
     it("stay in the file of the manual's sample", async () => {
-      const { db, chats } = await runSample("db.exec(\"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL", makeAgent([["Hello."]]));
+      const { db, chats } = await runSample(
+        'db.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL',
+        makeAgent([["Hello."]]),
+      );
       defer(() => db.close());
       await expectKept(chats, (await database.connect({}, { file: "chats.db" })).storage);
     });

@@ -1,5 +1,3 @@
-import { expectKept } from "../support/database-samples.js";
-import { runSample, sampleWith } from "../support/manual.js";
 import { readFileSync } from "node:fs";
 import KeyvRedis from "@keyv/redis";
 import { expect } from "chai";
@@ -8,8 +6,10 @@ import { createRedisRunStore } from "run-output-stream/redis";
 import { behavesLikeChats } from "../chat/suite.js";
 import { startInstances } from "../support/chat-instances.js";
 import { decide, openChats, said, text } from "../support/chats.js";
+import { expectKept } from "../support/database-samples.js";
 import { databases, useDatabase } from "../support/databases.js";
 import { startLoopbackProxy } from "../support/loopback-proxy.js";
+import { runSample, sampleWith } from "../support/manual.js";
 import { rejection, textOf, until } from "../support/observe.js";
 import { defer } from "../support/resources.js";
 import { makeAgent, makeTool } from "../support/script.js";
@@ -174,7 +174,10 @@ describe("the manual's databases", () => {
 
   it("keep a chat in PostgreSQL with a run store in Redis", async () => {
     const [{ client, storage }, redis] = [await postgres.connect(), await startRedis()];
-    const { store, chats } = (await runWith({}, "function openSharedChats")).openSharedChats(client, redis.client);
+    const { store, chats } = (await runWith({}, "function openSharedChats")).openSharedChats(
+      client,
+      redis.client,
+    );
     defer(() => store.close());
     await expectKept(chats, storage);
     expect(await redis.client.keys("*:lines")).to.have.length(1);

@@ -1,6 +1,5 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { compile, scratch } from "../support/manual.js";
 import { expect } from "chai";
 import { RESP_TYPES } from "redis";
 import { postgresStorage, redisStorage } from "run-output-stream/chat";
@@ -8,6 +7,7 @@ import { behavesLikeSqlite } from "../chat/sqlite-suite.js";
 import { behavesLikeAStorage } from "../chat/storage-suite.js";
 import { databases, TABLES, useDatabase } from "../support/databases.js";
 import { startLoopbackProxy } from "../support/loopback-proxy.js";
+import { compile, scratch } from "../support/manual.js";
 import { rejection, until } from "../support/observe.js";
 import { defer, root } from "../support/resources.js";
 

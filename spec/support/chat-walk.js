@@ -63,7 +63,9 @@ export async function walk(name, { seed, seconds, sharesStore }) {
       }
     } while (isGoing());
   });
-  await Promise.race([Promise.all(striking), ...walking]).finally(() => Object.assign(world, { isOver: true }));
+  await Promise.race([Promise.all(striking), ...walking]).finally(() =>
+    Object.assign(world, { isOver: true }),
+  );
   await Promise.all(walking);
   await Promise.all(world.pending);
   expectNoProblem();
