@@ -4,6 +4,7 @@ import { errorMonitor } from "node:events";
 import { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Run } from "../run/run.js";
 import { abortError, printStack } from "../sdk/errors.js";
 import { type Destination, isClosed, sendHeaders, until, written } from "./pipes.js";
 
@@ -28,33 +29,33 @@ export interface Link {
   /** It has lost its last destination, and has not been given another. */
   isLost?: boolean;
   wasPipedInto?: boolean;
+  shortcut?: Link | undefined;
+  /** Each is called at the next change in how it is read. */
+  readonly waiting: ((value?: unknown) => void)[];
   /** A response's headers, from one of our Transforms on. */
   headers?: Record<string, string>;
-  failRun?(error: Error): void;
+  run?: Run;
   /** On our Transforms: takes an event without the cost of a `write`, or returns false if others are waiting. */
   takeNow?(event: object, boundaries?: object[]): boolean;
 }
 
-/** What holds for the Readable and the Transforms that we make. */
-export const OURS = { isOwned: true, isPrompt: true };
 /** The methods that return another stream, which reads this one without a pipe. */
 const OPERATORS = ["map", "filter", "flatMap", "drop", "take", "compose"] as const;
 const LOSS_EVENTS = ["close", "finish", errorMonitor];
-const READER_EVENTS = ["resume", "close", "newListener"];
 /** How long an error that has a listener waits for a reader too, since a framework may yet pipe the stream. */
 const READER_GRACE_MS = 1000;
 
 const links = new WeakMap<object, Link>();
-const ignore = () => {};
 const isTapped = ({ stream }: Link) => stream.listenerCount("data") > 0;
-const isUnread = (link: Link) => link.isFollowed && link.stream.readableFlowing === null && !isTapped(link);
 const isFull = ({ stream }: Link) => stream.readableLength >= stream.readableHighWaterMark;
+/** Returns whether a source or a stage has yet to get a reader. */
+export const isUnread = (it: Link) => it.isFollowed && it.stream.readableFlowing === null && !isTapped(it);
 
 function linkOf(stream: object): Link {
+  if (links.has(stream)) return links.get(stream) as Link;
   const passBack = () => [...link.previous].map((previous) => lose(previous, link));
-  const link = links.get(stream) ?? ({ stream, previous: new Set(), next: new Map(), passBack } as never);
-  links.set(stream, link);
-  return link;
+  const link = { stream, previous: new Set(), next: new Map(), waiting: [], passBack } as unknown as Link;
+  return links.set(stream, link) && link;
 }
 
 /** Returns a link and all that `step` leads to from it, which by default are those that come after it. */
@@ -64,6 +65,18 @@ export function chainFrom(first: Link, step = (link: Link): Iterable<Link> => li
   return [...chain];
 }
 
+/** Returns the destination that data may go straight to: the stream flows, holds nothing, and has no other reader. */
+export function shortcut(link: Link): Link | undefined {
+  const { stream } = link;
+  if (!link.shortcut && stream.readableFlowing && !stream.readableLength && !stream.readableEncoding)
+    link.shortcut = soleDestination(link);
+  return link.shortcut;
+}
+
+/** Returns a stream's destination, if nothing else sees its data. */
+export const soleDestination = ({ stream, next }: Link): Link | undefined =>
+  stream.listenerCount("data") === 1 ? [...next].find(([, route]) => route !== "code")?.[0] : undefined;
+
 /** Puts a stream under the rule, and with it each stream that it is piped to. `pipeline` too calls `pipe`. */
 export function follow(stream: Readable, facts?: Partial<Link>): Link {
   const link = linkOf(stream);
@@ -71,7 +84,11 @@ export function follow(stream: Readable, facts?: Partial<Link>): Link {
   if (link.isFollowed || !stream.unpipe || stream instanceof Socket || "session" in stream) return link;
   Object.assign(link, facts).isFollowed = true;
   const { pipe, unpipe, _destroy } = stream;
-
+  const onChange = () => {
+    link.shortcut = undefined;
+    for (const wake of link.waiting.splice(0)) wake();
+  };
+  for (const name of ["pause", "resume", "close", "newListener"]) stream.on(name, onChange);
   stream.pipe = (writable, options) => {
     const to = writable as unknown as Link["stream"];
     const next = follow(to, { hasHiddenPipe: to.readableFlowing !== null && to.listenerCount("end") > 0 });
@@ -90,6 +107,7 @@ export function follow(stream: Readable, facts?: Partial<Link>): Link {
     return unpipe.call(stream, writable);
   };
   stream._destroy = (error: NodeJS.ErrnoException | null, done) => {
+    link.run?.abort("disconnected", "its consumer left");
     const finish = () => {
       if (stream.readableEnded) for (const next of link.next.keys()) disconnect(link, next);
       else passOn(link, error);
@@ -111,13 +129,13 @@ export function follow(stream: Readable, facts?: Partial<Link>): Link {
 }
 
 /** Follows the streams that are piped into this one, for a chain that is linked from its end. */
-export function followSources(link: Link): Link {
+export function followSources(link: Link): void {
   link.stream.on("pipe", (source: Readable) => {
     link.wasPipedInto = true;
     if (linkOf(source).isFollowed || !follow(source).isFollowed) return;
-    connect(followSources(linkOf(source)), link, "unknown");
+    followSources(linkOf(source));
+    connect(linkOf(source), link, "unknown");
   });
-  return link;
 }
 
 /** Notes that one stream's data goes to the next, and returns the next. */
@@ -145,6 +163,7 @@ export function connect(link: Link, next: Link, route: Route): Link {
 
 function disconnect(link: Link, next: Link): void {
   link.next.delete(next);
+  link.shortcut = undefined;
   next.previous.delete(link);
   if (next.previous.size === 0) for (const name of LOSS_EVENTS) next.stream.off(name, next.passBack);
 }
@@ -172,8 +191,13 @@ function lose(link: Link, lost: Link): void {
 /** Fails the runs that feed nothing but this link, and resolves when its error may go forward. */
 export async function failed(link: Link, error: Error): Promise<void> {
   const soleFeeders = ({ previous }: Link) => [...previous].filter(({ next }) => next.size === 1);
-  for (const feeder of chainFrom(link, soleFeeders)) feeder.failRun?.(error);
-  await waitForReaders(link);
+  for (const feeder of chainFrom(link, soleFeeders)) feeder.run?.fail(error);
+  // Wait for a reader or a listener. There is no timer here, so that a chain which gets neither can be collected.
+  while (chainFrom(link).some(isUnread) && !chainFrom(link).some(hasErrorListener))
+    await new Promise((wake) => chainFrom(link).map(({ waiting }) => waiting.push(wake)));
+  const deadline = performance.now() + READER_GRACE_MS;
+  const mayBeRead = (each: Link) => isUnread(each) && !each.stream.destroyed && performance.now() < deadline;
+  await until(() => !chainFrom(link).some(mayBeRead));
   const isStuck = () => chainFrom(link).filter(isUnread).some(isFull);
   for (const each of chainFrom(link)) {
     const { stream } = each;
@@ -183,23 +207,6 @@ export async function failed(link: Link, error: Error): Promise<void> {
     const holds = () => stream.readableLength > 0 || (stream.isPaused() && isTapped(each));
     await until(() => !each.isFollowed || stream.destroyed || isUnread(each) || !holds() || isStuck());
   }
-}
-
-/** Waits until every stream from here on is read, or until the error has had a listener for long enough. */
-async function waitForReaders(link: Link): Promise<void> {
-  while (chainFrom(link).some(isUnread) && !chainFrom(link).some(hasErrorListener)) {
-    // There is no timer here, so that a chain which is never read can be collected.
-    const streams = chainFrom(link).map(({ stream }) => stream);
-    let wake: (added: string) => void = ignore;
-    // Another error may be waiting here too, and its listeners are no news.
-    const woken = new Promise((resolve) => (wake = (added) => READER_EVENTS.includes(added) || resolve(0)));
-    for (const stream of streams) for (const name of READER_EVENTS) stream.on(name, wake);
-    await woken;
-    for (const stream of streams) for (const name of READER_EVENTS) stream.off(name, wake);
-  }
-  const deadline = performance.now() + READER_GRACE_MS;
-  const mayBeRead = (each: Link) => isUnread(each) && !each.stream.destroyed && performance.now() < deadline;
-  await until(() => !chainFrom(link).some(mayBeRead));
 }
 
 /** Each pipe into a stream adds a listener of Node's own. */
@@ -223,7 +230,7 @@ function passOn(first: Link, error: Error | null): void {
 }
 
 function destroy(link: Link, error: Error | null, isSilent?: boolean): void {
-  if (isSilent) link.stream.once("error", ignore);
+  if (isSilent) link.stream.once("error", () => {});
   // A response does not emit the error that it is destroyed with.
   if (error && link.stream.setHeader) link.stream.emit("error", error);
   Object.assign(link, { isPrompt: true }).stream.destroy(error ?? undefined);

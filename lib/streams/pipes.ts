@@ -10,7 +10,6 @@ export type Destination = Writable &
   > &
   Partial<Pick<Http2ServerResponse, "stream">> & { flush?(): void };
 
-const LONGEST_POLL_MS = 50;
 /** How long the output of `compression()`, which drops write callbacks, must stand still to count as written. */
 const COMPRESSION_QUIET_MS = 50;
 
@@ -50,6 +49,5 @@ export async function written(destination: Destination, isStuck = () => false): 
 /** Polls for a state that Node has no event for. Only an error waits for one, so this costs nothing otherwise. */
 export async function until(isTrue: () => boolean): Promise<void> {
   // A reader that takes nothing for seconds must keep the process alive by itself.
-  for (let tries = 0; !isTrue(); tries++)
-    await sleep(Math.min(tries, LONGEST_POLL_MS), undefined, { ref: tries < 100 });
+  for (let tries = 0; !isTrue(); tries++) await sleep(Math.min(tries, 50), undefined, { ref: tries < 100 });
 }

@@ -12,7 +12,7 @@ import type {
   StreamedRun,
 } from "../sdk/events.js";
 import type { Boundary } from "../wire/records.js";
-import { failed, follow, type Link, OURS } from "./chain.js";
+import { chainFrom, failed, follow, isUnread, type Link, shortcut, soleDestination } from "./chain.js";
 
 /** Options of `toRunOutputEvents` and `toRunOutputReadable`. */
 export interface RunEventOptions<TAgent extends AnyAgent = AnyAgent> extends RunOptions<TAgent> {
@@ -63,19 +63,16 @@ export function openReadable(result: StreamedRun, options: RunEventOptions, onPu
   const onError = (error: Error) => run.handled.then(() => error === reported || printStack(error));
   const { run, finish } = readRun(result, { ...options, onError: options.onError ?? onError }, { add, end });
   // At a high-water mark of 1, `read` is called only as the buffer runs empty.
-  const readable = new Readable({ objectMode: true, highWaterMark: 1, read, destroy });
-  const first = follow(readable, { ...OURS, failRun: (error) => run.fail(error) });
+  const readable = new Readable({ objectMode: true, highWaterMark: 1, read });
+  const first = follow(readable, { isOwned: true, isPrompt: true, run });
   void finish();
   return readable;
 
   function add(given: Event, boundaries?: Boundary[]): number {
-    if (readable.destroyed) return 0;
-    // When no code of the user's sees the events, they may skip the buffer, or wait in it as copies.
-    const [next, route] = first.next.entries().next().value ?? [];
-    const takeNow = route !== "code" && readable.listenerCount("data") === 1 && next?.takeNow;
-    if (takeNow && readable.readableFlowing && !readable.readableLength && takeNow(given, boundaries))
-      return 0;
-    const event = takeNow ? withOutputCopied(given) : given;
+    if (shortcut(first)?.takeNow?.(given, boundaries) || readable.destroyed) return 0;
+    // When no code of the user's sees the events, they may wait as copies.
+    const event = soleDestination(first)?.takeNow ? withOutputCopied(given) : given;
+    first.shortcut = undefined;
     labels.set(event, { first, boundaries });
     readable.push(event);
     onPush?.();
@@ -88,24 +85,18 @@ export function openReadable(result: StreamedRun, options: RunEventOptions, onPu
     const error = options.emitErrors ? undefined : reported;
     if (!error) add(event, boundaries);
     close = () => (error ? failed(first, error).then(() => readable.destroy(error)) : readable.push(null));
-    if (readable.readableLength === 0 || (error && readable.readableFlowing === null)) read();
+    if (readable.readableLength === 0 || (error && chainFrom(first).some(isUnread))) read();
   }
 
   function read(): void {
     close?.();
     close = undefined;
   }
-
-  function destroy(error: Error | null, done: (error: Error | null) => void): void {
-    run.abort("disconnected", "its consumer left");
-    done(error);
-  }
 }
 
 /** A tool may change the object that it returned while the event waits for a slow destination. */
 function withOutputCopied<TEvent extends Event | LiveEvent>(event: TEvent): TEvent {
   if (event.type === "tool_output") return { ...event, output: snapshot(event.output) };
-  return event.type === "tool_progress" && event.event
-    ? { ...event, event: withOutputCopied(event.event) }
-    : event;
+  if (event.type !== "tool_progress" || !event.event) return event;
+  return { ...event, event: withOutputCopied(event.event) };
 }

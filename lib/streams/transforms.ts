@@ -6,11 +6,10 @@ import { protocolEncoding } from "../protocol/protocol-encoding.js";
 import { type Encoder, type NdjsonOptions, wireEncoder } from "../records/encoders.js";
 import { toError } from "../sdk/errors.js";
 import type { Boundary } from "../wire/records.js";
-import { chainFrom, connect, failed, follow, followSources, OURS } from "./chain.js";
+import { chainFrom, connect, failed, follow, followSources, shortcut } from "./chain.js";
 import { type Event, labels } from "./to-run-output-events.js";
 
-const NOT_AN_EVENT =
-  "This transform takes event objects, not text or bytes. Feed it toRunOutputReadable(result).";
+const NOT_AN_EVENT = "This transform takes event objects, not text or bytes. Feed it toRunOutputReadable().";
 
 /** Options of {@link createSseTransform}. */
 export interface SseTransformOptions extends NdjsonOptions {
@@ -42,14 +41,14 @@ function createTransform(encode: Encoder<Event>, encoding: Encoding): Transform 
   let [hasEvent, hasFailed] = [false, false];
   // `Readable.toWeb` takes this mark for the length of its queue, which it discards on an error.
   const stream = new Transform({ writableObjectMode: true, readableHighWaterMark: 1, transform, flush });
-  const link = followSources(follow(stream, { ...OURS, headers: encoding.headers, takeNow }));
+  const link = follow(stream, { isOwned: true, isPrompt: true, headers: encoding.headers, takeNow });
+  followSources(link);
   if (encoding.opening) stream.push(encoding.opening);
   return stream;
 
   function takeNow(event: Event, boundaries?: Boundary[]): boolean {
-    const isFree =
-      stream.writable && !(stream.writableLength || stream.readableLength || stream.writableCorked);
-    if (isFree) add(event, boundaries);
+    const isFree = !stream.writableLength && !stream.readableLength && !stream.writableCorked;
+    if (isFree && stream.writable) add(event, boundaries);
     return isFree;
   }
 
@@ -85,7 +84,9 @@ function createTransform(encode: Encoder<Event>, encoding: Encoding): Transform 
       let text = "";
       for (let batch = lines.read(); batch; batch = lines.read()) text += encoding.encode(batch);
       if (isEnd) text += encoding.finish?.() ?? "";
-      if (text) stream.push(text);
+      // A response writes text faster than bytes, and `push` would also schedule a tick.
+      if (text && shortcut(link)?.stream.setHeader) stream.emit("data", text);
+      else if (text) stream.push(text);
     } catch (thrown) {
       lines.close();
       fail(toError(thrown));

@@ -238,9 +238,8 @@ describe("a run's error", () => {
   }
 
   it("reaches a listener even when the stages are full and nothing reads them", async () => {
-    const few = await start([[...numbered(5).flatMap((delta) => [delta, nextTurn]), fail(boom)]]);
     const errors = [
-      pipeline(toRunOutputReadable(few), createNdjsonTransform(), byteStages.narrow()),
+      pipeline(toRunOutputReadable(await fails()), createNdjsonTransform(), byteStages.narrow()),
       finished(toRunOutputReadable(await fails())),
     ];
     expect(await Promise.all(errors.map(rejection))).to.deep.equal([boom, boom]);
@@ -533,5 +532,79 @@ describe("a listener for the Readable's data", () => {
       await finished(events);
       expect(textOf(seen)).to.equal(TEXT);
     }
+  });
+});
+
+describe("a chain that is already flowing", () => {
+  /** Serves a run that says "a", waits for `change(events, lines)`, and says "b". */
+  async function changeMidway(change) {
+    const [held, last, changed] = [gate(), gate(), deferred()];
+    const client = await serve(async (res) => {
+      const events = toRunOutputReadable(
+        await start([[nextTurn, nextTurn, "a", held.model, "b", nextTurn, "c", last.model]]),
+      );
+      const lines = events.pipe(createNdjsonTransform());
+      lines.pipe(res);
+      changed.resolve(() => change(events, lines, held.open));
+    });
+    const received = gather((await client.answer).body);
+    await until(() => received.text().includes('"a"'));
+    await (await changed.promise)();
+    held.open();
+    last.open();
+    return received;
+  }
+
+  it("gives events and bytes to listeners that join it", async () => {
+    const [seen, chunks] = [[], []];
+    const { ended } = await changeMidway((events, lines) => {
+      events.on("data", (event) => seen.push(event));
+      lines.on("data", (chunk) => chunks.push(chunk));
+    });
+    const texts = [parseLines(await ended), seen, parseLines(Buffer.concat(chunks))].map((each) =>
+      textOf(each),
+    );
+    expect(texts).to.deep.equal(["abc", "bc", "bc"]);
+  });
+
+  for (const [name, stop, go] of [
+    ["the Readable is paused", (events) => events.pause(), (events) => events.resume()],
+    ["the Transform is paused", (_events, lines) => lines.pause(), (_events, lines) => lines.resume()],
+    ["the Transform is corked", (_events, lines) => lines.cork(), (_events, lines) => lines.uncork()],
+  ]) {
+    it(`holds its output while ${name}`, async () => {
+      const { ended } = await changeMidway(async (events, lines, open) => {
+        stop(events, lines);
+        open();
+        await until(() => events.readableLength + lines.readableLength + lines.writableLength > 1);
+        go(events, lines);
+      });
+      expect(textOf(parseLines(await ended))).to.equal("abc");
+    });
+  }
+
+  it("gives a response the encoding that was set on the Transform", async () => {
+    const client = await serve(async (res) =>
+      linesOf(await start([[nextTurn, "a"]]))
+        .setEncoding("hex")
+        .pipe(res),
+    );
+    expect(textOf(parseLines(Buffer.from(String((await receive(client)).bytes), "hex")))).to.equal("a");
+  });
+
+  it("is cancelled, with no error, when its Transform is ended", async () => {
+    const held = gate();
+    const result = await start([[held.model, () => lines.end(), "a", gate().model]]);
+    const lines = linesOf(result);
+    const done = finished(lines.pipe(sink()));
+    await held.reached.then(nextTurn).then(held.open);
+    await Promise.all([done, until(() => result.cancelled)]);
+  });
+
+  it("counts the events that a stalled destination has not taken against maxBufferedEvents", async () => {
+    const result = await start([[...numbered(200).flatMap((delta) => [delta, nextTurn]), gate().model]]);
+    const out = linesOf(result, { maxBufferedEvents: 50 }).pipe(sink(() => new Promise(() => {})));
+    await until(() => result.cancelled);
+    out.destroy();
   });
 });
