@@ -45,7 +45,12 @@ describe("cancelOnDisconnect", () => {
 
   it("stops nothing for a HEAD, a protocol that throws, a follower that the store has cut, or by default", async () => {
     const { store, held, ending } = await startHeld();
-    await (await serve("node:http", () => store.follow("r"), options))("HEAD").answer;
+    const [followed, sent] = [await store.follow("r"), deferred()];
+    request(
+      await listen(createServer((_req, res) => sent.resolve(sendNdjson(followed, res, options)))),
+      "HEAD",
+    );
+    await sent.promise;
     const protocol = { start: () => fail(new Error("boom")) };
     await drain(toSseResponse(await store.follow("r"), { ...options, protocol, onError() {} }).body);
     const cut = await store.follow("r");

@@ -1,4 +1,5 @@
 import { expect } from "chai";
+import { toAgUiMessages } from "run-output-stream/ag-ui";
 import { browserTool } from "run-output-stream/chat";
 import { z } from "zod";
 import { openPages } from "../support/chat-pages.js";
@@ -131,7 +132,10 @@ for (const [name, ai] of Object.entries(aiVersions)) {
             order === "the approval first" ? 2 : 3,
           ]);
           expect(summarizeUseChat(page).calls).to.include.members(["locate ok", "pay ok"]);
-          expect(summarizeUseChat(await setup.useChat(ai))).to.deep.equal(summarizeUseChat(page));
+          const later = await setup.useChat(ai);
+          expect(summarizeUseChat(later)).to.deep.equal(summarizeUseChat(page));
+          await later.resumeStream();
+          expect([later.ran, summarizeUseChat(later)]).to.deep.equal([[], summarizeUseChat(page)]);
         });
       }
 
@@ -334,6 +338,16 @@ describe("a browser tool on AG-UI", () => {
       "END",
       "RESULT",
     ]);
+  });
+
+  it("is not left open in a stored chat once a regenerate has gone on without its result", async () => {
+    const setup = await openPages([[locating()], [locating("c2")]], { tools: [locate()] });
+    const page = setup.agUi();
+    await page.say("one");
+    page.setMessages(page.messages.slice(0, 1));
+    await page.play();
+    for (const messages of [page.messages, toAgUiMessages(await setup.chats.turns("c"))])
+      expect(unanswered({ messages })).to.deep.equal(['c2 {"zoom":2}']);
   });
 
   it("takes an error with the next message, and only the latest result of an id", async () => {

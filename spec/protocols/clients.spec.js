@@ -145,6 +145,15 @@ for (const [name, open] of Object.entries(frontEnds)) {
       else expect(toolParts(page.client.lastMessage)[0].input).to.deep.equal({ n: 1 });
     });
 
+    it("has the arguments of a call that awaits approval, even if only progress has named it", async () => {
+      const piece = { index: 0, id: "c1", function: { name: "pay", arguments: '{"sum":5}' } };
+      const { chat } = await startProvider([[chunk({ tool_calls: [piece] }), chunk({}, "tool_calls")]]);
+      const tools = [makeTool("pay", undefined, { needsApproval: true })];
+      const page = await open(() => start([], { model: chat, tools }), { emitToolProgress: true });
+      await page.ask();
+      expect(JSON.stringify(page.client.messages)).to.match(/sum\\?":5/);
+    });
+
     it("takes any value that a tool can be given, report or return", async () => {
       const hostile = '{"__proto__":{"a":1},"constructor":{"prototype":1},"list":[{"__proto__":null}]}';
       const values = [JSON.parse(hostile), undefined, null, "", 1n, "\n\ndata: [DONE]\n\n", "é".repeat(6e6)];

@@ -1,16 +1,19 @@
 import { EventSchemas, MessageSchema } from "@ag-ui/core/schemas";
 import { expect } from "chai";
 import fc from "fast-check";
+import { toSseResponse } from "run-output-stream";
 import { agUi, readAgUiRequest, toAgUiMessages } from "run-output-stream/ag-ui";
-import { readUiMessageRequest, toUiMessages } from "run-output-stream/ai-sdk";
+import { readUiMessageRequest, toUiMessages, uiMessages } from "run-output-stream/ai-sdk";
+import { browserTool } from "run-output-stream/chat";
+import { z } from "zod";
 import { openPages } from "../support/chat-pages.js";
-import { text } from "../support/chats.js";
+import { decide, openChats, text } from "../support/chats.js";
 import { aiVersions, summarizeAgUi, summarizeUseChat, toolParts } from "../support/front-ends.js";
-import { EVERYTHING, ofType, rejection, typesOf } from "../support/observe.js";
+import { EVERYTHING, ofType, rejection, typesOf, until } from "../support/observe.js";
 import { check } from "../support/property.js";
 import { agentOfPlan, runPlans } from "../support/random-runs.js";
 import { captureConsole, cleanUp } from "../support/resources.js";
-import { ask, call, emit, fail, makeTool, subAgent } from "../support/script.js";
+import { ask, call, emit, fail, gate, makeTool, subAgent } from "../support/script.js";
 
 const PNG = "data:image/png;base64,AAAA";
 const BRANCHES = { branches: true };
@@ -322,7 +325,59 @@ describe("a page on AG-UI", () => {
   });
 });
 
+describe("the reply to a decision", () => {
+  async function open() {
+    const { chats, play } = openChats([["a", call("pay", "c1")], ["b"]], { tools: [asks()] });
+    const request = decide(await play(text("one")), true);
+    return async (protocol, id) => {
+      const headers = id ? { "Last-Event-ID": id } : {};
+      const sent = { protocol, request: new Request("http://127.0.0.1/", { headers }) };
+      return (await toSseResponse(await chats.send("c", request), sent).text()).split("\n\n").slice(0, -1);
+    };
+  }
+
+  it("goes on after any Last-Event-ID with nothing lost or repeated", async () => {
+    const reply = await open();
+    for (const protocol of [uiMessages(), agUi()]) {
+      const all = await reply(protocol);
+      expect(all.join()).to.include('"b"').and.not.include('"a"');
+      for (const [index, event] of all.entries())
+        expect(await reply(protocol, event.match(/^id: (.*)/)[1])).to.deep.equal(all.slice(index + 1));
+    }
+  });
+
+  it("gives a protocol of one's own only the records after the pause", async () => {
+    const reply = await open();
+    const protocol = {
+      start:
+        ({ send }) =>
+        ({ type }) =>
+          send(type),
+    };
+    expect((await reply(protocol))[0]).to.include("data: resumed");
+  });
+});
+
 describe("stored messages", () => {
+  it("leave a call open that has finished in a running turn, whose outcome is still to come", async () => {
+    const held = gate();
+    const options = { emitToolOutputs: false, emitToolProgress: true };
+    const { chats } = openChats([[call("f", "c1")], ["a", held.model]], { tools: [makeTool("f")] }, options);
+    await chats.send("c", text("one"));
+    await until(async () => (await chats.turns("c"))[0].view.parts[0]?.state === "finished");
+    expect(toUiMessages(await chats.turns("c"))[1].parts[0].state).to.equal("input-available");
+    await chats.cancel("c");
+  });
+
+  it("mark a waiting call as the page's own, so that its result is posted", async () => {
+    const tools = [browserTool({ name: "locate", description: "", parameters: z.object({}) })];
+    const { chats, play } = openChats([[call("locate", "c1")]], { tools });
+    await play(text("one"));
+    expect(toUiMessages(await chats.turns("c"))[1].parts).to.containSubset([
+      { state: "input-available", providerExecuted: false },
+    ]);
+  });
+
   it("have no user's message for a turn without one", async () => {
     const { chats } = await openPages([]);
     await chats.append("c", [
@@ -412,6 +467,12 @@ describe("readUiMessageRequest", () => {
       ],
     });
     expect(read(Array.from({ length: 101 }, (_, n) => part(`c${n}`))).results[0].callId).to.equal("c1");
+  });
+
+  it("takes no retry of an answer that waits at a card", () => {
+    const asked = { id: "m", role: "user", parts: [{ type: "text", text: "a" }] };
+    const answer = { id: "t", role: "assistant", metadata: { status: "approval_required" }, parts: [] };
+    expect(() => readUiMessageRequest({ id: "c", messages: [asked, answer] })).to.throw("no decision");
   });
 
   it("passes on the page's requestId", () => {
