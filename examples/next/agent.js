@@ -1,4 +1,5 @@
-import { Agent, setTracingDisabled, tool } from "@openai/agents";
+import { Agent, imageGenerationTool, setTracingDisabled, tool } from "@openai/agents";
+import { browserTool } from "run-output-stream/chat";
 import { z } from "zod";
 import { scriptedModel } from "../scripted-model.js";
 
@@ -23,7 +24,20 @@ const tools = [
     needsApproval: true,
     execute: () => "refunded",
   }),
+  // The server declares this tool, and the page runs it.
+  browserTool({
+    name: "get_time_zone",
+    description: "Asks the browser for the user's time zone.",
+    parameters: z.object({}),
+  }),
 ];
+
+const artist = new Agent({
+  name: "Artist",
+  instructions: "Draw what the user asks for.",
+  tools: [imageGenerationTool()],
+  model: isLive ? undefined : scriptedModel(() => ({ say: "Here is your parcel.", draw: true })),
+});
 
 function script(input) {
   const questions = input.filter(({ role }) => role === "user").map(({ content }) => String(content));
@@ -32,6 +46,9 @@ function script(input) {
   if (name === "look_up_order") return { say: `Order ${orderId} has shipped.` };
   if (name === "refund_order")
     return { say: output.text === "refunded" ? `Order ${orderId} is refunded.` : "Understood, no refund." };
+  if (name === "get_time_zone") return { say: `Your browser says: ${output.text}` };
+  if (/time zone/i.test(question)) return { call: ["get_time_zone", {}] };
+  if (/draw|picture/i.test(question)) return { call: ["transfer_to_Artist", {}] };
   if (/refund/i.test(question)) return { call: ["refund_order", { orderId }] };
   if (/order/i.test(question)) return { call: ["look_up_order", { orderId }] };
   if (/story/i.test(question)) return { say: "The parcel went from one depot to the next. ".repeat(20) };
@@ -42,7 +59,8 @@ function script(input) {
 
 export const agent = new Agent({
   name: "Helper",
-  instructions: "Look up and refund orders with your tools. Be brief.",
+  instructions: "Look up and refund orders with your tools, and hand pictures to Artist. Be brief.",
   tools,
+  handoffs: [artist],
   model: isLive ? undefined : scriptedModel(script),
 });

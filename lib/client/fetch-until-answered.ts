@@ -58,7 +58,11 @@ function cutWhenSilent(response: Response, silenceMs: number, attempt: AbortCont
   const reader = response.body.getReader();
   const body = new ReadableStream({
     async pull(stream) {
-      const timer = setTimeout(() => attempt.abort(new TypeError("The network went silent.")), silenceMs);
+      const timer = setTimeout(() => {
+        // A TypeError is how `fetch` itself reports a broken connection.
+        stream.error(new TypeError("The network went silent."));
+        attempt.abort();
+      }, silenceMs);
       const { done, value } = await reader.read().finally(() => clearTimeout(timer));
       if (done) stream.close();
       else stream.enqueue(value);

@@ -3,13 +3,18 @@ import { once } from "node:events";
 import { cpSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { expect } from "chai";
-import { useChromium } from "../support/browser.js";
+import { countTimeZoneRuns, useChromium } from "../support/browser.js";
+import { faults, startProxy } from "../support/faulty-proxy.js";
 import { until } from "../support/observe.js";
 import { execute } from "../support/process.js";
 import { response, startProvider } from "../support/provider.js";
-import { defer, freePort, root } from "../support/resources.js";
+import { defer, freePort, root, tempPath } from "../support/resources.js";
 import { deferred } from "../support/script.js";
+
+const AWAY = "The server is not answering. Still trying…";
+const STOP_HELD = "The server is not answering. The run will stop once it does.";
 
 describe("the Next.js example, built for production", () => {
   const openPage = useChromium();
@@ -37,27 +42,60 @@ describe("the Next.js example, built for production", () => {
 
   async function open(more) {
     const port = await freePort();
-    const url = `http://127.0.0.1:${port}`;
     const args = ["node_modules/next/dist/bin/next", "start", "--hostname", "127.0.0.1", "--port", port];
-    const server = spawn(process.execPath, args, {
-      cwd,
-      env: { ...env, ...more },
-      stdio: ["ignore", "ignore", "inherit"],
-    });
+    const options = { cwd, env: { ...env, CHATS_DB: tempPath("chats.db"), ...more }, stdio: "ignore" };
+    const proxy = await startProxy(`http://127.0.0.1:${port}`);
+    let server;
+    async function boot() {
+      server = spawn(process.execPath, args, options);
+      await until(async () => (await fetch(`${proxy.url}/api/chat/none`)).ok);
+    }
     defer(() => server.kill("SIGKILL"));
-    await until(() => fetch(url).catch(() => false));
-    const page = await openPage(url);
-    const press = (name) => page.getByRole("button", { name }).click();
+    await boot();
+    const tab = drive(await openPage(proxy.url));
     return {
-      ...{ url, server, page, press },
-      ask: (question) =>
-        page
-          .getByLabel("Question")
-          .fill(question)
-          .then(() => press("Ask")),
-      sees: (text) => page.getByText(text).waitFor(),
+      ...tab,
+      proxy,
+      restart: () => Promise.all([once(server, "exit"), server.kill("SIGKILL")]).then(boot),
+      async openOtherTab() {
+        await tab.idle();
+        const other = await openPage(proxy.url);
+        await drive(other).idle();
+        await other.evaluate(
+          (id) => localStorage.setItem("chat", id),
+          await tab.page.evaluate(() => localStorage.chat),
+        );
+        await other.reload();
+        return drive(other);
+      },
+    };
+  }
+
+  /** Opens the page on a provider that gives these answers. */
+  async function openLive(answers) {
+    const { baseURL, requests } = await startProvider(answers);
+    return { requests, ...(await open({ LIVE: "1", OPENAI_API_KEY: "test", OPENAI_BASE_URL: baseURL })) };
+  }
+
+  function drive(page) {
+    const button = (name) => page.getByRole("button", { name, exact: true });
+    const field = page.getByLabel("Question");
+    return {
+      ...{ page, button, field },
+      press: (name) => button(name).click(),
+      ask: (question) => field.fill(question).then(() => button("Ask").click()),
+      sees: (text) => page.getByText(text).first().waitFor(),
+      says: (text) => until(async () => (await page.textContent("main > [role=alert]")) === text),
+      idle: () => page.locator("form[aria-busy=false]").waitFor(),
       lines: () => page.locator("[role=log] p").allTextContents(),
     };
+  }
+
+  /** An answer that waits after its text, until `open` is called or the request is closed. */
+  function heldAnswer(text) {
+    const [opened, closed] = [deferred(), deferred()];
+    const hold = (res) => Promise.race([opened.promise, once(res, "close").then(closed.resolve)]);
+    return { steps: response(text).toSpliced(2, 0, hold), open: opened.resolve, closed: closed.promise };
   }
 
   it("holds a conversation with a tool and an approval, across reloads", async () => {
@@ -70,7 +108,6 @@ describe("the Next.js example, built for production", () => {
     await ask("A story, please").then(() => sees("The parcel"));
     await page.reload();
     await sees("The parcel went from one depot to the next. ".repeat(20).trim());
-    if (process.env.SCREENSHOT) await page.screenshot({ path: `${process.env.SCREENSHOT}.next.png` });
     expect((await lines()).slice(0, -1)).to.deep.equal([
       ...["Where is order 7?", 'look_up_order({"orderId":"7"}): done', "Order 7 has shipped."],
       ...["Refund order 7", 'refund_order({"orderId":"7"}): done', "Order 7 is refunded.", "A story, please"],
@@ -78,34 +115,249 @@ describe("the Next.js example, built for production", () => {
   });
 
   it("sends its headers before the first token, and Stop closes the request to the provider", async () => {
-    const [closed, answered] = [deferred(), deferred()];
-    const hold = (res) => once(res, "close").then(closed.resolve);
-    const { baseURL } = await startProvider([
-      [() => answered.promise, ...response("So far.").toSpliced(2, 0, hold)],
-    ]);
-    const { page, ask, press, sees, lines } = await open({
-      LIVE: "1",
-      OPENAI_API_KEY: "test",
-      OPENAI_BASE_URL: baseURL,
-    });
+    const [held, answered] = [heldAnswer("So far."), deferred()];
+    const { page, ask, press, sees, lines } = await openLive([[() => answered.promise, ...held.steps]]);
     await Promise.all([page.waitForResponse("**/api/chat").then(answered.resolve), ask("Hello")]);
     await sees("So far.");
-    await Promise.all([press("Stop"), closed.promise, sees("Stopped.")]);
+    await Promise.all([press("Stop"), held.closed, sees("Stopped.")]);
+    expect(await page.evaluate(() => document.activeElement.id)).to.equal("question");
     await page.reload().then(() => sees("Stopped."));
-    expect([await lines(), await page.getByText("scripted").count()]).to.deep.equal([
+    expect([await lines(), await page.getByText(/scripted|Try again/).count()]).to.deep.equal([
       ["Hello", "So far.", "Stopped."],
       0,
     ]);
   });
 
-  it("has no form before its scripts, sends no blank question, wraps long words, and says when the server is dead", async () => {
-    const { url, server, page, ask, sees } = await open();
-    expect(await (await fetch(url)).text()).not.to.include("<form");
-    await page.getByLabel("Question").fill("  ");
-    expect(await page.getByRole("button", { name: "Ask" }).isDisabled()).to.equal(true);
+  it("has no form before its scripts, labels its field, sends no blank question, and wraps long words", async () => {
+    const { proxy, page, field, button, ask, sees } = await open();
+    expect(await (await fetch(proxy.url)).text()).not.to.include("<form");
+    await field.fill("  ");
+    expect([await page.locator("label").isVisible(), await button("Ask").isDisabled()]).to.deep.equal([
+      true,
+      true,
+    ]);
     await ask("x".repeat(500)).then(() => sees("message 1"));
-    expect(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth)).to.equal(true);
-    server.kill("SIGKILL");
-    await ask("Hello").then(() => sees("The server cannot be reached."));
+    expect(await page.getByRole("log").evaluate((log) => log.scrollWidth <= log.clientWidth)).to.equal(true);
+  });
+
+  it("follows a long answer unless the user has scrolled up, and keeps the form on the screen", async () => {
+    const [first, second] = ["one\n".repeat(80), "two\n".repeat(80)].map(heldAnswer);
+    const { page, field, ask, sees, idle } = await openLive([first.steps, second.steps, response("Three.")]);
+    const log = page.getByRole("log");
+    const gap = () => log.evaluate((box) => box.scrollHeight - box.clientHeight - box.scrollTop);
+    await ask("1").then(() => sees("one"));
+    expect([await gap(), (await log.evaluate((box) => box.scrollTop)) > 1000]).to.deep.equal([0, true]);
+    expect((await field.boundingBox()).y).to.be.below(page.viewportSize().height - 44);
+    first.open();
+    const scrolled = deferred();
+    second.steps.unshift(() => scrolled.promise);
+    await ask("2");
+    await log.evaluate((box) => box.scrollTo(0, 100)).then(scrolled.resolve);
+    await sees("two").then(second.open).then(idle);
+    expect(await log.evaluate((box) => box.scrollTop)).to.equal(100);
+    await ask("3").then(() => sees("Three."));
+    expect(await gap()).to.equal(0);
+  });
+
+  it("says that an ignored approval was not run, at once and after a reload", async () => {
+    const { page, proxy, ask, sees, idle, lines } = await open();
+    await ask("Refund order 7").then(() => sees("needs approval"));
+    const mend = proxy.fail(/POST/, 502);
+    await ask("Hello");
+    const call = 'refund_order({"orderId":"7"}): not run';
+    expect(await lines()).to.deep.equal(["Refund order 7", call, "Hello"]);
+    mend();
+    await sees("message 2").then(idle);
+    await page.reload().then(() => sees("message 2"));
+    expect((await lines())[1]).to.equal(call);
+  });
+
+  it("calls a tool running only while it is", async () => {
+    const { page, proxy, sees, idle, lines } = await open();
+    const tool = (name, state) => ({
+      type: `tool-${name}`,
+      toolCallId: name,
+      input: {},
+      state,
+      providerExecuted: true,
+    });
+    const answer = (id, status, ...parts) => ({ id, role: "assistant", metadata: { status }, parts });
+    const reloadWith = (...messages) => {
+      const json = { "Content-Type": "application/json" };
+      proxy.fail(
+        /GET \/api\/chat\/[^/]+$/,
+        (res) => res.writeHead(200, json).end(JSON.stringify(messages)),
+        1,
+      );
+      return page.reload();
+    };
+    await idle();
+    proxy.fail(/stream/, "hang");
+    await reloadWith(
+      answer("t1", "failed", tool("ended", "input-available")),
+      answer("t2", "running", tool("strange", "from-the-future"), tool("going", "input-available")),
+    ).then(() => sees("going"));
+    expect(await lines()).to.deep.equal([
+      "ended({}): result unknown",
+      "strange({}): result unknown",
+      "going({}): running",
+    ]);
+    await reloadWith(answer("t1", "failed", tool("ended", "input-available"))).then(idle);
+    expect(await lines()).to.deep.equal(["ended({}): result unknown"]);
+  });
+
+  it("says so when Stop is pressed while the server is away, and stops the run once it is back", async () => {
+    const held = heldAnswer("So far.");
+    const { proxy, ask, press, sees, says, lines } = await openLive([held.steps, response("Next.")]);
+    await ask("Hello").then(() => sees("So far."));
+    const comeBack = proxy.goAway();
+    await says(AWAY);
+    await press("Stop").then(() => says(STOP_HELD));
+    comeBack();
+    await Promise.all([held.closed, sees("Stopped."), says("")]);
+    await ask("Again").then(() => sees("Next."));
+    expect(await lines()).to.deep.equal(["Hello", "So far.", "Stopped.", "Again", "Next."]);
+  });
+
+  it("goes on with an answer after a cut, and gets a message through once after each fault", async () => {
+    const [held, kinds] = [heldAnswer("So far."), [502, "hang", "lost reply"]];
+    const { proxy, requests, ask, sees, says, idle, lines } = await openLive([
+      held.steps,
+      ...kinds.map((fault) => response(`After ${fault}.`)),
+    ]);
+    await ask("Hello").then(() => sees("So far."));
+    proxy.cut();
+    await until(() => proxy.count(/GET .*stream/))
+      .then(held.open)
+      .then(idle);
+    for (const fault of kinds) {
+      proxy.fail(/POST/, fault, 1);
+      await ask("Go").then(() => sees(`After ${fault}.`));
+    }
+    await says("");
+    expect([await lines(), requests.length]).to.deep.equal([
+      ["Hello", "So far.", ...kinds.flatMap((fault) => ["Go", `After ${fault}.`])],
+      4,
+    ]);
+  });
+
+  it("gives back a message that is stopped before it has arrived", async () => {
+    const { proxy, field, ask, press, says, idle, lines } = await open();
+    proxy.fail(/POST/, 502);
+    await ask("Hello").then(() => says(AWAY));
+    await press("Stop").then(idle);
+    expect([await field.inputValue(), await lines()]).to.deep.equal(["Hello", []]);
+  });
+
+  it("gives each refusal its true cause, keeps the user's text, and offers no Try again", async () => {
+    const { proxy, openOtherTab, button, field, ask, press, sees, says, idle, lines } = await open();
+    await ask("Refund order 7").then(() => sees("needs approval"));
+    const other = await openOtherTab();
+    await other.press("Reject").then(() => other.sees("no refund."));
+    await other.idle();
+    await press("Approve").then(() => says("No call is waiting for that decision."));
+    await sees("no refund.").then(idle);
+
+    // The other tab's message reaches the server just before this tab's does.
+    proxy.fail(
+      /POST/,
+      (res, forward) =>
+        other
+          .ask("A story")
+          .then(() => other.sees("The parcel"))
+          .then(() => faults.pass(res, forward)),
+      1,
+    );
+    await ask("Mine").then(() =>
+      says("Your message was not sent, because another was still being answered."),
+    );
+    await sees("The parcel").then(idle);
+    expect([await field.inputValue(), await button("Try again").count()]).to.deep.equal(["Mine", 0]);
+
+    await ask("x".repeat(100_001))
+      .then(() => says("That message is too long."))
+      .then(idle);
+    expect([(await field.inputValue()).length, await button("Try again").count()]).to.deep.equal([
+      100_001, 0,
+    ]);
+    expect(await lines()).to.have.length(5);
+  });
+
+  it("offers Try again for a failure that can pass, runs it once though its reply is lost, and not for one that cannot", async () => {
+    const failWith = (status) => (res) => res.writeHead(status, { "x-should-retry": "false" }).write("{}");
+    const { page, proxy, requests, button, ask, press, sees, idle, lines } = await openLive([
+      failWith(503),
+      response("Better."),
+      failWith(400),
+    ]);
+    await ask("Hello");
+    proxy.fail(
+      /POST/,
+      (res, forward) =>
+        forward()
+          .then(text)
+          .then(() => faults[502](res)),
+      1,
+    );
+    await press("Try again").then(() => sees("Better."));
+    expect([await lines(), requests.length]).to.deep.equal([["Hello", "Better."], 2]);
+    expect(await page.evaluate(() => document.activeElement.id)).to.equal("question");
+    await ask("Bad")
+      .then(() => page.getByRole("status").waitFor())
+      .then(idle);
+    expect(await button("Try again").count()).to.equal(0);
+  });
+
+  it("runs a browser tool once, shows a picture, has both after a reload, and begins a new chat", async () => {
+    const { page, proxy, ask, press, sees, idle, lines } = await open();
+    const runs = await countTimeZoneRuns(page);
+    const width = () =>
+      page.locator("[role=log] img").evaluate((image) => image.decode().then(() => image.naturalWidth));
+    await ask("Draw my parcel");
+    expect(await width()).to.equal(240);
+    await idle();
+    proxy.fail(/POST/, "pass", 1);
+    proxy.fail(/POST/, "lost reply", 1);
+    await ask("What is my time zone?").then(() => sees("says: Europe/Oslo"));
+    await ask("Refund order 1042").then(idle);
+    await page.reload().then(() => sees("needs approval"));
+    if (process.env.SCREENSHOT) await page.screenshot({ path: `${process.env.SCREENSHOT}.next.png` });
+    expect([runs(), await width()]).to.deep.equal([1, 240]);
+    await press("Approve");
+    expect(await page.evaluate(() => document.activeElement.id)).to.equal("question");
+    await sees("is refunded.");
+
+    await press("New chat").then(idle);
+    expect([await lines(), await page.evaluate(() => document.activeElement.id)]).to.deep.equal([
+      [],
+      "question",
+    ]);
+    await ask("Hello").then(() => sees("message 1"));
+  });
+
+  it("answers a browser tool that still waits after a reload", async () => {
+    const { page, proxy, ask, sees, says } = await open();
+    proxy.fail(/POST/, "pass", 1);
+    const mend = proxy.fail(/POST/, 502);
+    await ask("What is my time zone?").then(() => says(AWAY));
+    await page.reload().then(mend);
+    await sees("Your browser says:");
+  });
+
+  it("replaces no answer after a restart, and still has the conversation where Node has SQLite", async () => {
+    const { page, restart, ask, sees, idle, lines } = await open();
+    await ask("Where is order 7?")
+      .then(() => sees("has shipped."))
+      .then(idle);
+    const before = await lines();
+    await restart();
+    await ask("Hello")
+      .then(() => sees("from you."))
+      .then(idle);
+    expect((await lines()).slice(0, -2)).to.deep.equal(before);
+    await page.reload().then(() => sees("from you."));
+    const hasSqlite = Boolean(process.getBuiltinModule("node:sqlite"));
+    expect((await lines()).slice(0, -2)).to.deep.equal(hasSqlite ? before : []);
+    await sees(hasSqlite ? "message 2" : "message 1");
   });
 });

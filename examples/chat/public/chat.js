@@ -159,13 +159,13 @@ function describeState() {
 }
 
 function draw(toEnd) {
+  if (notice.textContent !== describeState()) notice.textContent = describeState();
   const waiting = unconfirmed.filter((message) => !isSaved(message));
   drawTurns(
     log,
     [...turns, ...waiting.map((message) => ({ message, view: { status: "running", parts: [] } }))],
     toEnd,
   );
-  if (notice.textContent !== describeState()) notice.textContent = describeState();
   const busy = isBusy();
   for (const button of document.querySelectorAll("button:not(#new)"))
     button.disabled = button.id === "stop" ? !busy : busy;

@@ -1,112 +1,118 @@
 "use client";
 
-import { useChat } from "@ai-sdk/react";
-import { DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from "ai";
-import { useEffect, useState } from "react";
-import { control, Message } from "./message.js";
+import { useEffect, useRef, useState } from "react";
+import { createChatConnection } from "run-output-stream/client";
+import { Log } from "./log.js";
+import { Message } from "./message.js";
+import { useSavedChat } from "./use-saved-chat.js";
 
-const UNREACHABLE = "The server cannot be reached.";
+/** The page's own words for some refusals, by their code. The others show the server's sentence. */
 const REFUSALS = {
-  409: "This chat has moved on in another tab. Reload the page.",
-  413: "That message is too long.",
+  too_large: "That message is too long.",
+  turn_running: "Your message was not sent, because another was still being answered.",
 };
 
-const transport = new DefaultChatTransport({
-  // The server keeps the history, so only the newest message is sent.
-  prepareSendMessagesRequest: ({ id, messages, trigger, messageId }) => ({
-    body: { id, messages: messages.slice(-1), trigger, messageId },
-  }),
-  async fetch(...args) {
-    const response = await fetch(...args);
-    if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
-    return response;
-  },
-});
-
-/** Loads this tab's chat. There is no form before that, so none can be sent before the scripts have loaded. */
+/** Opens this browser's chat. There is no form before that, so none can be sent before the scripts have loaded. */
 export function Chat() {
-  const [loaded, setLoaded] = useState();
+  const [id, setId] = useState();
+  const [connection, setConnection] = useState();
+  const [link, setLink] = useState({ isRetrying: false, isStopping: false });
   useEffect(() => {
-    sessionStorage.chat ??= crypto.randomUUID();
-    const id = sessionStorage.chat;
-    fetch(`/api/chat/${id}`)
-      .then((response) => response.json())
-      .then(
-        (messages) => setLoaded({ id, messages }),
-        () => setLoaded({}),
-      );
+    setConnection(createChatConnection({ storage: sessionStorage, onChange: setLink }));
+    localStorage.chat ??= crypto.randomUUID();
+    setId(localStorage.chat);
   }, []);
-  if (!loaded?.id) return <p role="status">{loaded ? `${UNREACHABLE} Reload the page.` : "Loading…"}</p>;
-  return <Conversation {...loaded} />;
+
+  function beginNew() {
+    localStorage.chat = crypto.randomUUID();
+    setId(localStorage.chat);
+  }
+
+  if (!id) return <p role="status">Loading…</p>;
+  return <Conversation key={id} id={id} connection={connection} link={link} beginNew={beginNew} />;
 }
 
-function Conversation({ id, messages: saved }) {
-  const resume = saved.at(-1)?.metadata.status === "running";
-  const sendAutomaticallyWhen = lastAssistantMessageIsCompleteWithApprovalResponses;
-  const chat = useChat({ id, messages: saved, transport, resume, sendAutomaticallyWhen });
-  const { messages, status, error, stop } = chat;
+function Conversation({ id, connection, link, beginNew }) {
   const [text, setText] = useState("");
-  const [isStopping, setStopping] = useState(false);
-  const isBusy = status === "submitted" || status === "streaming";
+  const onUnsent = (unsent) => setText((typed) => [unsent, typed].filter(Boolean).join(" "));
+  const { messages, problem, ...chat } = useSavedChat({ id, connection, onUnsent });
   const last = messages.at(-1);
+  const isBusy = chat.isBusy || link.isStopping;
+  const canStop = last && chat.isBusy && !link.isStopping;
+  const field = useRef();
+  useEffect(() => field.current.focus(), []);
 
-  // `stop` alone would only drop the connection, and the run would go on.
-  useEffect(() => {
-    if (!isBusy) return setStopping(false);
-    if (!isStopping) return;
-    const cancel = () =>
-      fetch(`/api/chat/${id}/stream`, { method: "DELETE", signal: AbortSignal.timeout(15_000) }).catch(stop);
-    cancel();
-    // The first request can overtake the message that it is to stop.
-    const timer = setInterval(cancel, 1000);
-    return () => clearInterval(timer);
-  }, [id, isBusy, isStopping, stop]);
+  /** A pressed button is disabled or removed, which would lose the focus. */
+  const keepFocus = (action) => (argument) => {
+    field.current.focus();
+    action(argument);
+  };
 
   function ask(event) {
     event.preventDefault();
     if (isBusy || !text.trim()) return;
-    chat.sendMessage({ text });
+    chat.send({ text });
     setText("");
   }
 
-  // Neither form of retry runs a tool twice.
-  const retry = () =>
-    last.parts.some(({ state }) => state === "approval-responded") ? chat.sendMessage() : chat.regenerate();
+  function leave() {
+    if (canStop) chat.stop();
+    beginNew();
+  }
 
   return (
     <>
-      <div role="log">
+      <Log questionId={messages.findLast(({ role }) => role === "user")?.id}>
         {messages.map((message) => (
           <Message
             key={message.id}
             message={message}
-            decide={message === last && !isBusy && chat.addToolApprovalResponse}
+            isLast={message === last}
+            isBusy={isBusy}
+            decide={keepFocus(chat.decide)}
           />
         ))}
-      </div>
-      {error && (
-        <p role="alert">
-          {last.metadata?.error ? "" : (REFUSALS[error.status] ?? UNREACHABLE)}{" "}
-          <button type="button" onClick={retry} style={control}>
+        {!isBusy && canPass(last?.metadata?.error) && (
+          <button type="button" onClick={keepFocus(chat.retry)}>
             Try again
           </button>
-        </p>
-      )}
-      <form onSubmit={ask} style={{ display: "flex", gap: 8 }}>
+        )}
+      </Log>
+      <p role="alert">{describeState(link, problem, last)}</p>
+      <form onSubmit={keepFocus(ask)} aria-busy={isBusy}>
+        <label htmlFor="question">Question</label>
         <input
-          aria-label="Question"
+          id="question"
+          ref={field}
           dir="auto"
+          autoComplete="off"
           value={text}
           onChange={(event) => setText(event.target.value)}
-          style={{ ...control, flex: 1, minWidth: 0 }}
         />
-        <button type="submit" disabled={isBusy || !text.trim()} style={control}>
+        <button type="submit" disabled={isBusy || !text.trim()}>
           Ask
         </button>
-        <button type="button" disabled={!isBusy} onClick={() => setStopping(true)} style={control}>
+        <button type="button" disabled={!canStop} onClick={keepFocus(chat.stop)}>
           Stop
+        </button>
+        <button type="button" onClick={leave}>
+          New chat
         </button>
       </form>
     </>
   );
+}
+
+/** Whether a second try of a run may end otherwise. It goes on from the last finished call, so no tool runs twice. */
+function canPass(error) {
+  return ["run_failed", "run_lost"].includes(error?.code) || error?.reason === "shutdown";
+}
+
+function describeState({ isRetrying, isStopping }, problem, last) {
+  if (isStopping)
+    return isRetrying ? "The server is not answering. The run will stop once it does." : "Stopping…";
+  if (isRetrying) return "The server is not answering. Still trying…";
+  // A run's own error is in the log already.
+  if (!problem || problem.message === last?.metadata?.error?.message) return "";
+  return REFUSALS[problem.code] ?? problem.message;
 }

@@ -5,10 +5,10 @@ export default async function Page() {
   // LIVE is read when the server runs, and not when it is built.
   await connection();
   return (
-    <main style={{ overflowWrap: "anywhere" }}>
+    <main>
       <h1>Help desk</h1>
       {process.env.LIVE !== "1" && (
-        <p>The model is scripted. Ask about an order, for a refund or for a story.</p>
+        <p>The model is scripted. Ask for an order, a refund, a story, a picture or your time zone.</p>
       )}
       <Chat />
     </main>

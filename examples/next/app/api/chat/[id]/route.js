@@ -1,8 +1,12 @@
+import { toRefusalResponse } from "run-output-stream";
 import { toUiMessages } from "run-output-stream/ai-sdk";
-import { chats } from "../../../../chats.js";
+import { getChats } from "../../../../chats.js";
 
 export async function GET(_request, { params }) {
-  return Response.json(toUiMessages(await chats.turns((await params).id)), {
-    headers: { "Cache-Control": "no-store" },
-  });
+  try {
+    const turns = await getChats().turns((await params).id);
+    return Response.json(toUiMessages(turns), { headers: { "Cache-Control": "no-store" } });
+  } catch (error) {
+    return toRefusalResponse(error);
+  }
 }
