@@ -1,4 +1,4 @@
-import { useChat } from "@ai-sdk/react";
+import { Chat, useChat } from "@ai-sdk/react";
 import {
   DefaultChatTransport,
   generateId,
@@ -29,7 +29,7 @@ export function useSavedChat({ id, connection, onUnsent }) {
   /** After a Stop or a refusal, only the user makes the turn go on. */
   const isHalted = useRef(false);
 
-  const chat = useChat({
+  const options = {
     id,
     transport: new DefaultChatTransport({ fetch: connection.fetch, prepareSendMessagesRequest }),
     sendAutomaticallyWhen: (state) => !isHalted.current && (hasDecisions(state) || hasResults(state)),
@@ -47,7 +47,10 @@ export function useSavedChat({ id, connection, onUnsent }) {
     onFinish({ finishReason, isAbort }) {
       if (!finishReason && !isAbort) load();
     },
-  });
+  };
+  // Given these options itself, `useChat` would repeat the start of an answer that it resumes after a cut.
+  const [chat] = useState(() => new Chat(options));
+  const { messages, status } = useChat({ chat });
 
   async function load() {
     const thisLoad = ++latestLoad.current;
@@ -59,11 +62,9 @@ export function useSavedChat({ id, connection, onUnsent }) {
     if (thisLoad !== latestLoad.current) return;
     setLoading(false);
     if (!saved) return;
-    chat.setMessages((shown) => {
-      const question = shown.findLast(({ role }) => role === "user");
-      if (question && !saved.some((message) => message.id === question.id)) onUnsent(question.parts[0].text);
-      return saved;
-    });
+    const question = chat.messages.findLast(({ role }) => role === "user");
+    if (question && !saved.some((message) => message.id === question.id)) onUnsent(question.parts[0].text);
+    chat.messages = saved;
     // A replay also gives `onToolCall` a call that still waits for the browser.
     const { metadata, parts } = saved.at(-1) ?? {};
     if (metadata?.status === "running" || (parts?.some(awaitsBrowser) && !isHalted.current))
@@ -87,11 +88,11 @@ export function useSavedChat({ id, connection, onUnsent }) {
     setProblem(undefined);
     action(argument);
   };
-  const isRunning = chat.messages.at(-1)?.metadata?.status === "running";
+  const isRunning = messages.at(-1)?.metadata?.status === "running";
   return {
-    messages: chat.messages,
+    messages,
     problem,
-    isBusy: isLoading || isRunning || chat.status === "submitted" || chat.status === "streaming",
+    isBusy: isLoading || isRunning || status === "submitted" || status === "streaming",
     stop,
     send: byUser(chat.sendMessage),
     decide: byUser(chat.addToolApprovalResponse),
