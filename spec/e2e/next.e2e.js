@@ -56,7 +56,8 @@ describe("the Next.js example, built for production", () => {
     return {
       ...tab,
       proxy,
-      restart: () => Promise.all([once(server, "exit"), server.kill("SIGKILL")]).then(boot),
+      boot,
+      kill: () => Promise.all([once(server, "exit"), server.kill("SIGKILL")]),
       async openOtherTab() {
         await tab.idle();
         const other = await openPage(proxy.url);
@@ -344,13 +345,26 @@ describe("the Next.js example, built for production", () => {
     await sees("Your browser says:");
   });
 
+  it("takes the next message after a Stop that was pressed while the server was dead", async () => {
+    const { kill, boot, ask, press, sees, says, idle } = await openLive([
+      heldAnswer("So far.").steps,
+      response("Next."),
+    ]);
+    await ask("Hello").then(() => sees("So far."));
+    await kill();
+    await press("Stop").then(() => says(STOP_HELD));
+    await boot().then(idle);
+    await ask("Again").then(() => sees("Next."));
+    await says("");
+  }).timeout(120_000);
+
   it("replaces no answer after a restart, and still has the conversation where Node has SQLite", async () => {
-    const { page, restart, ask, sees, idle, lines } = await open();
+    const { page, kill, boot, ask, sees, idle, lines } = await open();
     await ask("Where is order 7?")
       .then(() => sees("has shipped."))
       .then(idle);
     const before = await lines();
-    await restart();
+    await kill().then(boot);
     await ask("Hello")
       .then(() => sees("from you."))
       .then(idle);
