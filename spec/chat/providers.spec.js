@@ -1,0 +1,247 @@
+import { Agent, handoff } from "@openai/agents";
+import { removeAllTools } from "@openai/agents-core/extensions";
+import { expect } from "chai";
+import fc from "fast-check";
+import * as chat from "run-output-stream/chat";
+import { z } from "zod";
+import { collect } from "../support/observe.js";
+import { captureConsole } from "../support/resources.js";
+import { makeTool } from "../support/script.js";
+import { MAX_BODY, providerNames, strictProvider } from "../support/strict-providers.js";
+
+const { PROPERTY_SEED = 1, PROPERTY_RUNS = 80 } = process.env;
+const HALF = "😀"[0];
+const HUGE = "x".repeat(MAX_BODY);
+const REJECTIONS = [400, 413, 415, 422];
+const OUTAGES = [401, 403, 404, 408, 429, 502, 503, 529];
+
+/** Each message and each tool's output has a mark, such as `<7>`, by which it is found in a request's body. */
+const marksIn = (text) => text.match(/<\d+>/g) ?? [];
+const withFile = (text, part) => [{ type: "input_text", text }, part];
+const MESSAGES = {
+  plain: (mark) => mark,
+  paste: (mark) => mark + HUGE,
+  halfEmoji: (mark) => mark + HALF,
+  onlyPdf: () =>
+    withFile("", { type: "input_file", file: "data:application/pdf;base64,AAAA", filename: "a.pdf" }),
+  zip: (mark) =>
+    withFile(mark, { type: "input_file", file: "data:application/zip;base64,AAAA", filename: "a.zip" }),
+  tiff: (mark) => withFile(mark, { type: "input_image", image: "data:image/tiff;base64,AAAA" }),
+};
+
+const weighted = (...pairs) => fc.oneof(...pairs.map(([weight, arbitrary]) => ({ weight, arbitrary })));
+const rarely = weighted([5, fc.constant(false)], [1, fc.constant(true)]);
+const toolName = weighted(
+  [6, fc.constantFrom("look", "pay", "locate")],
+  [4, fc.constantFrom("huge", "blank", "half", "throws", "stops")],
+  [2, fc.constantFrom("transfer_to_Orders", "transfer_to_Forgetful", "transfer_to_Brief")],
+  [1, fc.constant("multi_tool_use.parallel")],
+);
+const reply = fc.record({
+  reasons: fc.boolean(),
+  text: fc.constantFrom("Done.", "", "\n\n", `Cut ${HALF}`),
+  tools: weighted([1, fc.constant([])], [3, fc.array(toolName, { minLength: 1, maxLength: 3 })]),
+  cut: rarely,
+  halfInArguments: rarely,
+  // Some servers count their calls from 0 in every response.
+  reusesIds: rarely,
+});
+const share = fc.constantFrom(1, 0.7, 0.4, 0);
+const answer = weighted(
+  [9, fc.record({ reply })],
+  [1, fc.record({ reply, share })],
+  [1, fc.record({ reply, share, stops: fc.constant(true) })],
+  [2, fc.record({ status: fc.constantFrom(...OUTAGES) })],
+  [1, fc.record({ status: fc.constantFrom(...REJECTIONS) })],
+  [1, fc.constantFrom({ status: 500 }, { status: 409 }, { offline: true })],
+);
+/** What the user does next, and how the provider answers the requests that follow. */
+const move = fc.record({
+  message: weighted([2, fc.constant("plain")], [1, fc.constantFrom(...Object.keys(MESSAGES))]),
+  instead: fc.constantFrom(undefined, undefined, "regenerate"),
+  atPause: fc.constantFrom("approve", "approve", "reject", "answerOne", "leave"),
+  answers: fc.array(answer, { maxLength: 4, size: "max" }),
+});
+
+/** A chat on a real adapter, with tools of every kind and three specialists. */
+function openChat(providerName) {
+  let [count, turnStart] = [0, 0];
+  const state = { answers: [], marks: [], ran: [], stopping: [], errors: [] };
+  const newMark = () => state.marks[state.marks.push(`<${++count}>`) - 1];
+  const stop = () => state.stopping.push(chats.cancel("c"));
+  const { model, requests } = strictProvider(providerName, () => {
+    const { reply, stops, ...rest } = state.answers.shift() ?? { reply: { text: "Done.", tools: [] } };
+    return { ...rest, reply: reply && toReply(reply, () => ++count), stall: stops && stop };
+  });
+  const counted = (name, execute, options) =>
+    makeTool(name, ({ n }, _context, { signal }) => state.ran.push(n) && execute(signal), options);
+  const tools = [
+    counted("look", newMark),
+    counted("pay", newMark, { needsApproval: true }),
+    counted("huge", () => newMark() + HUGE),
+    counted("blank", () => " "),
+    counted("half", () => newMark() + HALF),
+    counted("throws", () => Promise.reject(new Error("It broke."))),
+    counted(
+      "stops",
+      (signal) =>
+        new Promise((_, reject) => {
+          if (signal.aborted) reject(signal.reason);
+          signal.addEventListener("abort", () => reject(signal.reason));
+          setImmediate(stop);
+        }),
+    ),
+    chat.browserTool({ name: "locate", description: "Locates.", parameters: z.object({ n: z.number() }) }),
+  ];
+  const specialist = (name, inputFilter) => handoff(new Agent({ name, model, tools }), { inputFilter });
+  const lastMessageOnly = (data) => ({
+    ...data,
+    inputHistory: data.inputHistory.filter(({ role }) => role === "user").slice(-1),
+    preHandoffItems: [],
+  });
+  const handoffs = [
+    specialist("Orders"),
+    specialist("Forgetful", removeAllTools),
+    specialist("Brief", lastMessageOnly),
+  ];
+  const agent = new Agent({ name: "Desk", model, tools, handoffs });
+  const chats = chat.createChats({
+    agent,
+    storage: new Map(),
+    emitToolCalls: true,
+    onError(error) {
+      state.errors.push(error);
+      // The adapter for Claude refuses a file by itself, so that request never reaches `fetch`.
+      if (error.name === "AI_UnsupportedFunctionalityError")
+        requests.push({ text: state.marks.join(), broken: [], end: "thrown" });
+    },
+  });
+
+  /** Resolves with the last record of the answer. */
+  async function send(request, answers = []) {
+    state.answers = [...answers];
+    if (request.replace)
+      requests.push({ text: state.marks.slice(turnStart).join(), broken: [], end: "regenerated" });
+    const records = await collect(await chats.send("c", request));
+    await new Promise(setImmediate);
+    await Promise.all(state.stopping.splice(0));
+    return records.at(-1);
+  }
+  function newMessage(kind) {
+    turnStart = state.marks.length;
+    return { id: `m${++count}`, content: MESSAGES[kind](kind === "onlyPdf" || newMark()) };
+  }
+  return { state, requests, send, newMessage, newMark };
+}
+
+function toReply({ reasons, text, tools, cut, halfInArguments, reusesIds }, nextNumber) {
+  const calls = tools.map((name, index) => {
+    const n = nextNumber();
+    const args = JSON.stringify({ n, ...(halfInArguments && { note: HALF }) });
+    const isCut = cut && index === tools.length - 1;
+    return { n, name, id: `call_${reusesIds ? index : `n${n}`}`, args: isCut ? args.slice(0, -1) : args };
+  });
+  const n = nextNumber();
+  return { n, reasoning: reasons ? `Thought ${n}.` : undefined, text, calls, cut };
+}
+
+/** The request with which a user answers the calls that wait. */
+function answerPause(waiting, how, newMark) {
+  const calls = how === "answerOne" ? waiting.slice(0, 1) : waiting;
+  const approved = how !== "reject";
+  const decisions = calls.flatMap(({ approvalId }) => (approvalId ? { approvalId, approved } : []));
+  const results = calls.flatMap(({ inBrowser, callId }) =>
+    inBrowser ? { callId, [approved ? "output" : "error"]: newMark() } : [],
+  );
+  return { ...(decisions.length > 0 && { decisions }), ...(results.length > 0 && { results }) };
+}
+
+/** The marks that may be set aside: those that were new in a rejected request, or in two that failed without an outage. */
+function mayBeSetAside(requests) {
+  const [answered, failures] = [new Set(), new Map()];
+  for (const { text, end } of requests) {
+    if (OUTAGES.includes(end) || end === "offline" || end === "stalled") continue;
+    for (const mark of marksIn(text)) {
+      if (end === "answered") answered.add(mark);
+      else if (end === "regenerated") answered.delete(mark);
+      else if (!answered.has(mark))
+        failures.set(mark, (failures.get(mark) ?? 0) + (REJECTIONS.includes(end) ? 2 : 1));
+    }
+  }
+  return [...failures.keys()].filter((mark) => failures.get(mark) >= 2);
+}
+
+async function play(providerName, moves) {
+  const { state, requests, send, newMessage, newMark } = openChat(providerName);
+  let [message, last] = [];
+  for (const { message: kind, instead, atPause, answers } of moves) {
+    if (last?.interruptions?.length > 0 && atPause !== "leave")
+      last = await send(answerPause(last.interruptions, atPause, newMark), answers);
+    else if (message && instead) last = await send({ message, replace: true }, answers);
+    else {
+      message = newMessage(kind);
+      last = await send({ message }, answers);
+    }
+  }
+  for (let tries = 0; tries < 3; tries++) {
+    last = await send({ message: newMessage("plain") });
+    if (last.type === "completed") break;
+  }
+  const story = `${requests.map(({ end }) => end)}\n${state.errors.join("\n")}\n`;
+  const brief = ({ text = "" } = {}) => story + text.replaceAll(HUGE, "HUGE").replace(/"tools":\[.*/, "");
+  for (const request of requests) expect(request.broken, brief(request)).to.deep.equal([]);
+  const final = requests.at(-1);
+  expect(last.type, `the third plain message's ending: ${brief(final)}`).to.equal("completed");
+  expect(state.ran, "the calls that ran").to.deep.equal([...new Set(state.ran)]);
+  const known = [...marksIn(final.text), ...mayBeSetAside(requests)];
+  expect(
+    state.marks.filter((mark) => !known.includes(mark)),
+    `lost messages and results: ${brief(final)}`,
+  ).to.deep.equal([]);
+  const untold = state.ran.filter((n) => !new RegExp(`"n\\\\?":${n}\\b`).test(final.text));
+  expect(untold, `calls that ran and that the model is not told of: ${brief(final)}`).to.deep.equal([]);
+}
+
+describe("a chat with failures, Stops, pauses, regenerates and handoffs", () => {
+  for (const name of providerNames) {
+    it(`keeps to the rules of ${name}, loses nothing to an outage, and goes on`, async () => {
+      captureConsole();
+      const chats = fc.array(move, { minLength: 1, maxLength: 6, size: "max" });
+      await fc.assert(
+        fc.asyncProperty(chats, (moves) => play(name, moves)),
+        { seed: Number(PROPERTY_SEED), numRuns: Number(PROPERTY_RUNS) },
+      );
+    }).timeout(600_000);
+  }
+});
+
+describe("a chat keeps to every provider's rules, and goes on,", () => {
+  const calls = (tools, more) => ({ reply: { text: "", tools, ...more } });
+  const moves = (...lists) => lists.map((answers) => ({ message: "plain", atPause: "approve", answers }));
+  const reusing = { reasons: true, reusesIds: true };
+  const chats = {
+    "after an outage that follows a filtered handoff": moves([
+      calls(["transfer_to_Forgetful"]),
+      { status: 503 },
+    ]),
+    "after a filtered handoff that comes before an approval": moves(
+      [calls(["transfer_to_Forgetful", "pay"])],
+      [],
+    ),
+    "after a filter takes the calls from before a pause": moves([calls(["pay", "transfer_to_Brief"])], []),
+    "after a filter hides a huge output from the specialist": moves([
+      calls(["huge", "transfer_to_Forgetful"]),
+    ]),
+    "after a response with only reasoning": moves([calls([], { reasons: true }), calls(["look"])]),
+    "after a response that uses an approved call's id again": moves(
+      [calls(["pay", "pay"], reusing)],
+      [calls(["look", "transfer_to_Orders"], reusing)],
+    ),
+  };
+  for (const [when, played] of Object.entries(chats)) {
+    it(when, async () => {
+      captureConsole();
+      for (const name of providerNames) await play(name, played);
+    });
+  }
+});
