@@ -81,7 +81,7 @@ export const soleDestination = ({ stream, next }: Link): Link | undefined =>
 export function follow(stream: Readable, facts?: Partial<Link>): Link {
   const link = linkOf(stream);
   // What a socket or an HTTP/2 stream gives to its reader is not what was written to it.
-  if (link.isFollowed || !stream.unpipe || stream instanceof Socket || "session" in stream) return link;
+  if (link.isFollowed || !stream.unpipe || stream instanceof Socket || "respond" in stream) return link;
   Object.assign(link, facts).isFollowed = true;
   const { pipe, unpipe, _destroy } = stream;
   const onChange = () => {
@@ -217,8 +217,8 @@ function hasErrorListener(link: Link): boolean {
 
 /** Destroys every stream that this one would have ended. The last emits the error, unless a client is being served. */
 function passOn(first: Link, error: Error | null): void {
-  const mayBeResponse = ({ stream, hasHiddenPipe }: Link) => stream.setHeader || hasHiddenPipe;
-  const serving = error ? chainFrom(first).filter((link) => chainFrom(link).some(mayBeResponse)) : [];
+  const mayServe = (it: Link) => it.stream.setHeader || "respond" in it.stream || it.hasHiddenPipe;
+  const serving = error ? chainFrom(first).filter((link) => chainFrom(link).some(mayServe)) : [];
   const ended = chainFrom(first, detach);
   const isUnheard = error && !ended.some(hasErrorListener);
   if (isUnheard && serving.length > 0) printStack(error);

@@ -40,7 +40,10 @@ const TEXT = DELTAS.join("");
 const fails = () => start([[...DELTAS.flatMap((delta) => [delta, nextTurn]), fail(boom)]]);
 const linesOf = (result, options) => toRunOutputReadable(result, options).pipe(createNdjsonTransform());
 /** Resolves once a run's error is waiting in its stream. */
-const afterFailure = (result) => result.completed.catch(() => sleep(20));
+async function afterFailure(result) {
+  await result.completed.catch(() => {});
+  for (let turn = 0; turn < 20; turn++) await nextTurn();
+}
 
 /** Serves one request with `handle(res)`, and returns the client. */
 const serve = async (handle, app = (listener) => listener) =>
@@ -231,7 +234,8 @@ describe("a run's error", () => {
         linesOf(results[2]).pipe(createGzip()),
         linesOf(results[3]),
       ];
-      await Promise.all(results.map(afterFailure));
+      // Longer than an error that has a listener would wait.
+      await Promise.all(results.map(afterFailure)).then(() => sleep(1100));
       expect(streams.filter(({ destroyed }) => destroyed)).to.deep.equal([]);
       expect(await Promise.all(streams.map(arrive))).to.deep.equal(Array(4).fill(boom));
     });
@@ -240,9 +244,10 @@ describe("a run's error", () => {
   it("reaches a listener even when the stages are full and nothing reads them", async () => {
     const errors = [
       pipeline(toRunOutputReadable(await fails()), createNdjsonTransform(), byteStages.narrow()),
+      pipeline(toRunOutputReadable(await fails()), createNdjsonTransform(), byteStages.PassThrough()),
       finished(toRunOutputReadable(await fails())),
     ];
-    expect(await Promise.all(errors.map(rejection))).to.deep.equal([boom, boom]);
+    expect(await Promise.all(errors.map(rejection))).to.deep.equal([boom, boom, boom]);
   });
 
   it("leaves a moment for a reader, even when it has a listener", async () => {
@@ -454,8 +459,9 @@ describe("a lost destination", () => {
     };
     const running = await feed(start([[gate().model]]));
     await closed(shared.pipe(first).destroy());
+    await until(() => running.cancelled);
     const late = await feed(start([[gate().model]]));
-    await until(() => running.cancelled && late.cancelled);
+    await until(() => late.cancelled);
     linesOf(await start([["a"]]))
       .pipe(shared, { end: false })
       .pipe(second);
