@@ -74,6 +74,7 @@ export function holdLease(
     if (head?.incarnation !== version.incarnation || head.length > version.length) await save(true);
   }
 
+  /** @param isForced writes an entry even without facts, which renews the lease. */
   function save(isForced = true): Promise<void> {
     check();
     writes++;
@@ -84,8 +85,7 @@ export function holdLease(
   async function write(isForced: boolean): Promise<void> {
     const facts = unsaved;
     unsaved = [];
-    // Once the ending is saved, the journal is no longer ours.
-    if (facts.length === 0 && (!isForced || turn.end)) return;
+    if (facts.length === 0 && !isForced) return;
     const entry = encodeEntry({ turn: turn.number, leaseMs: turn.end ? undefined : leaseMs, facts }, index);
     const sentAt = performance.now();
     for (let pause = 1; check(); pause = Math.min(2 * pause, POLL_MS)) {

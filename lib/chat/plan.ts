@@ -102,7 +102,7 @@ function planAnswers({ latest, named = latest }: Situation, request: ChatRequest
   const decisions = (request.decisions ?? []).filter(
     (decision) => !runs.some((run) => hasDecision(run, decision)),
   );
-  const results = named && named === latest ? awaited(named, request) : undefined;
+  const results = named && awaited(named, request);
   const approvals = named?.end?.pause?.approvals ?? [];
   const isAwaited = ({ approvalId }: Decision) => approvals.some((each) => each.approvalId === approvalId);
   if ((decisions.length > 0 || results) && decisions.every(isAwaited)) {

@@ -1,11 +1,14 @@
+import { mock } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
 import { createRunStore } from "run-output-stream";
 import { createChats, mapStorage } from "run-output-stream/chat";
+import { linesOf } from "../../dist/lines/stored-run.js";
 import { asks, decide, openChats, text } from "../support/chats.js";
 import { appends, intercepted, never } from "../support/hard-storage.js";
 import { collect, drain, rejection, textOf, until } from "../support/observe.js";
-import { call, deferred, fail, gate, makeTool, nextTurn } from "../support/script.js";
+import { defer } from "../support/resources.js";
+import { call, deferred, fail, gate, makeTool, nextTurn, slowGuardrail } from "../support/script.js";
 import { LEASE_MS } from "./instances-suite.js";
 
 const boom = new Error("boom");
@@ -18,6 +21,8 @@ function open(scripts, config, options) {
   const other = createChats({ agent: setup.agent, onError() {}, storage: map });
   return { ...setup, map, other };
 }
+
+const isSaved = (map, text) => until(() => [...map.values()].join().includes(text));
 
 /** Blocks the event loop, as a frozen process does. */
 const freeze = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
@@ -170,7 +175,7 @@ describe("a chat whose storage", () => {
       { leaseMs: 600_000, onError: (error) => errors.push(error.message) },
     );
     const own = collect(await setup.chats.send("c", text("one")));
-    await held.reached;
+    await isSaved(setup.map, '"step"');
     await takeOver(setup);
     const before = [...setup.map];
     expect([(await own).at(-1).error.code, [...setup.map]]).to.deep.equal(["run_lost", before]);
@@ -182,6 +187,7 @@ describe("a chat whose storage", () => {
     const { chats, other, map } = open([[held.model]], {}, { leaseMs: 600_000 });
     const own = collect(await chats.send("c", text("one")));
     const followed = collect(await other.follow("c"));
+    await isSaved(map, '"step"');
     map.clear();
     expect([(await own).at(-1).error.code, (await followed).at(-1).error.code, map.size]).to.deep.equal([
       "run_lost",
@@ -259,6 +265,107 @@ describe("a chat whose storage", () => {
     }
   });
 
+  it("fails each write rejects with that cause, and is not asked again after a silence", async () => {
+    const { play, storage } = open([], {}, { leaseMs: 50 });
+    storage.around = (attempt, { method }) => (method === "append" ? fail(boom)() : attempt());
+    expect(await rejection(play(text("one")))).to.include({ code: "storage_unavailable", cause: boom });
+    const methods = [];
+    storage.around = (attempt, { method }) =>
+      methods.push(method) && method === "append" ? never() : attempt();
+    await rejection(play(text("one")));
+    expect(methods.at(-1)).to.equal("append");
+  });
+
+  it("hangs on a write ends the run when the lease does, without waiting for that write", async () => {
+    const reached = deferred();
+    const { play, storage } = open([["One."]], {}, { leaseMs: 600_000 });
+    const hung = deferred();
+    defer(hung.resolve);
+    storage.around = (attempt, about) =>
+      appends('"type":"end"')(about) ? (reached.resolve() ?? hung.promise) : attempt();
+    const playing = play(text("one"));
+    await reached.promise;
+    const later = performance.now() + 600_000;
+    mock.method(performance, "now", () => later);
+    defer(() => mock.restoreAll());
+    expect((await playing).at(-1).error.code).to.equal("run_lost");
+  });
+
+  it("denies an owner's write that has landed, and then gives a stale read, still has that entry once", async () => {
+    const { play, storage, shown } = open([["One."]]);
+    let answers;
+    storage.around = (attempt, about) => {
+      if (!answers && appends('"type":"end"')(about)) answers = [() => attempt() && false, () => undefined];
+      return (answers?.shift() ?? attempt)();
+    };
+    expect([(await play(text("one"))).at(-1).type, await shown()]).to.deep.equal([
+      "completed",
+      [["one", "completed", "One."]],
+    ]);
+  });
+
+  it("has a successor with the very entries that the owner writes does not let that owner go on", async () => {
+    const held = gate();
+    const scripts = [[held.model, call("f", "c1")], ["Done."]];
+    const { chats, storage, map, agent } = open(scripts, { tools: [makeTool("f")] }, { leaseMs: 600_000 });
+    const own = collect(await chats.send("c", text("one")));
+    await isSaved(map, '"step"');
+    // Each write of the owner's now finds its twin, at its place, in a chat that was begun again.
+    let twins = [];
+    storage.around = (attempt, { method, args }) => {
+      if (method === "append") twins = args[2];
+      return method === "read" && { ...attempt(), incarnation: "another", entries: twins };
+    };
+    held.open();
+    expect([(await own).at(-1).error.code, agent.model.requests.length]).to.deep.equal(["run_lost", 1]);
+  });
+
+  it("has every result of many parallel calls before the next model request", async () => {
+    const calls = Array.from({ length: 300 }, (_, n) => call("f", `c${n}`));
+    const saved = [];
+    const look = () => saved.push([...map.values()].join().match(/"function_call_result"/g).length);
+    const { play, map } = open([calls, [look, "ok"]], { tools: [makeTool("f")] });
+    await play(text("one"));
+    expect(saved).to.deep.equal([300]);
+  });
+
+  it("is never given a tool's answer that an output guardrail is still reading", async () => {
+    const slow = slowGuardrail();
+    const config = {
+      tools: [makeTool("f", () => "SECRET")],
+      toolUseBehavior: "stop_on_first_tool",
+      outputGuardrails: slow.list,
+    };
+    const { play, map } = open([[call("f", "c1")]], config);
+    const playing = play(text("one"));
+    await slow.reached.then(nextTurn).then(nextTurn);
+    slow.decide(true);
+    await playing;
+    expect([...map.values()].join()).not.to.include("SECRET");
+  });
+
+  it("has the whole answer when onEnd is called, for any instance", async () => {
+    const seen = [];
+    const onEnd = async () =>
+      seen.push(...[...map.values()].filter((value) => value.includes("output_text")));
+    const { play, map } = open([["One."]], {}, { onEnd });
+    await play(text("one"));
+    expect(seen).to.have.length(1);
+  });
+
+  it("shows a follower a pause and its resume in one read ends that follower at the pause", async () => {
+    const [held, resumed] = [gate(), deferred()];
+    const { chats, other, storage } = open([[held.model, call("pay", "c1")], ["Paid."]], { tools: [asks()] });
+    const going = await other.send("c", text("one"));
+    const followed = await chats.follow("c");
+    storage.around = (attempt) => resumed.promise.then(attempt);
+    const following = collect(followed);
+    held.open();
+    const paused = await collect(going);
+    await collect(await other.send("c", decide(paused, true))).then(resumed.resolve);
+    expect(await following).to.deep.equal(paused);
+  });
+
   it("keeps refusing a write gives up with 409", async () => {
     const { play, storage } = open([], {}, { leaseMs: 30 });
     storage.around = (attempt, { method }) => method !== "append" && attempt();
@@ -311,7 +418,7 @@ describe("a chat's Stop", () => {
         storage.around = (attempt, about) =>
           appends('"stop"')(about) ? finished.promise.then(attempt) : attempt();
       const stopping = [chats.cancel("c"), chats.cancel("c")];
-      await (isSame ? sleep(10) : until(() => [...map.values()].join().includes('"stop"')));
+      await (isSame ? sleep(10) : isSaved(map, '"stop"'));
       const sending = (isSame ? chats : other).send("c", text("two"));
       await sleep(20).then(() => finished.resolve("done"));
       expect([textOf(await collect(await sending)), await Promise.all(stopping)]).to.deep.equal([
@@ -320,6 +427,41 @@ describe("a chat's Stop", () => {
       ]);
       expect(input()).to.deep.equal(["user one", "call deaf", "result done", "user two"]);
     }
+  });
+
+  it("resolves once the ending is saved, and a regenerate that comes meanwhile starts anew", async () => {
+    const [started, finished] = [deferred(), deferred()];
+    const tools = [makeTool("deaf", () => started.resolve() ?? finished.promise)];
+    const { chats, map, play } = open([[call("deaf", "c1")], ["Again."]], { tools });
+    await chats.send("c", text("one"));
+    await started.promise;
+    const stopping = chats.cancel("c").then(() => [...map.values()].join().includes('"cancelled"'));
+    await isSaved(map, '"stop"');
+    const again = play({ ...text("one"), replace: true });
+    await sleep(20).then(() => finished.resolve("done"));
+    expect([await stopping, textOf(await again)]).to.deep.equal([true, "Again."]);
+  });
+
+  it("leaves the journal alone after its ending, although the SDK goes on to prepare a request", async () => {
+    const [reached, release] = [deferred(), deferred()];
+    const f = makeTool("f");
+    const instructions = () => (f.runs > 0 ? (reached.resolve() ?? release.promise) : "");
+    const { chats, map } = open([[call("f", "c1")]], { tools: [f], instructions });
+    await chats.send("c", text("one"));
+    await reached.promise.then(() => chats.cancel("c"));
+    const before = [...map];
+    await sleep(20, release.resolve(""));
+    expect([...map]).to.deep.equal(before);
+  });
+
+  it("by a client that leaves stops only its own run, and not a resume of that turn", async () => {
+    const held = gate();
+    const { chats } = open([[call("pay", "c1")], [held.model, "Paid."]], { tools: [asks()] });
+    const first = await chats.send("c", text("one"));
+    const resumed = await chats.send("c", decide(await collect(first), true));
+    expect(await linesOf(first).stop()).to.equal(false);
+    held.open();
+    expect(textOf(await collect(resumed))).to.equal("Paid.");
   });
 
   it("does not wait for ever on an onEnd that hangs, and the chat can still be deleted", async () => {
