@@ -53,7 +53,16 @@ describe("linking a chain", () => {
   it("ends a destination of a stream that had ended", async () => {
     const lines = linesOf(await start([["a"]]));
     await closed(lines.resume());
-    await finished(lines.pipe(sink()));
+    const out = lines.pipe(sink());
+    await closed(out).then(nextTurn);
+    expect(out.writableFinished).to.equal(true);
+  });
+
+  it("writes no event of a flowing stream to a second destination that had been ended", async () => {
+    const ended = new PassThrough({ objectMode: true }).end();
+    const events = toRunOutputReadable(await start([[nextTurn, () => events.pipe(ended), "a"]]));
+    await finished(events.pipe(createNdjsonTransform()).resume());
+    expect(ended.errored).to.equal(null);
   });
 
   it("sees a closed destination behind a stage that has a listener for its data or its end", async () => {
@@ -122,6 +131,8 @@ describe("linking a chain", () => {
     const count = () => shared.eventNames().reduce((sum, name) => sum + shared.listenerCount(name), 0);
     await feed(await start([["a"]]));
     const [before, last] = [count(), await silent()];
+    await Promise.all([feed(await start([paced(3)])), feed(await start([paced(3)]))]);
+    expect(count()).to.equal(before);
     const done = feed(last);
     await feed(await start([["a"]]));
     shared.end();
@@ -215,6 +226,18 @@ describe("an error in a chain", () => {
     expect([await heard.promise, printed]).to.deep.equal([boom, []]);
   });
 
+  it("is not printed when a listener on a Transform that a loop feeds has it", async () => {
+    const printed = captureConsole();
+    const { answer } = await serve(async (res) => {
+      const lines = createNdjsonTransform().on("error", () => {});
+      lines.pipe(res);
+      const events = toRunOutputEvents(await start([["a", gate().model]]));
+      await drain(events, (event) => lines.write(event, () => nextTurn().then(() => lines.destroy(boom))));
+    });
+    await drain((await answer).body);
+    expect(printed).to.deep.equal([]);
+  });
+
   it("breaks a stalled destination at once when the user destroys one of our streams with it", async () => {
     const [lines, out] = [linesOf(await start([["a", gate().model]])), stalled()];
     lines.pipe(out);
@@ -226,10 +249,12 @@ describe("an error in a chain", () => {
   it("comes after what a failing stage still held for a slow destination", async () => {
     const [result, release] = [await start([[...paced(5), nextTurn, "bad", gate().model]]), deferred()];
     const transform = (chunk, _encoding, done) => done(chunk.includes("bad") ? boom : null, chunk);
-    const out = linesOf(result)
-      .pipe(new Transform({ transform }))
-      .pipe(sink(() => release.promise));
-    await until(() => result.cancelled).then(release.resolve);
+    const stage = linesOf(result).pipe(new Transform({ transform }));
+    const out = stage.pipe(sink(() => release.promise));
+    await until(() => result.cancelled);
+    // A destination that joins now must not hurry the error.
+    stage.pipe(sink().on("error", () => {}));
+    release.resolve();
     expect([await once(out, "error"), textOf(out.records())]).to.deep.equal([[boom], numbered(5).join("")]);
   });
 
