@@ -45,6 +45,21 @@ export function behavesLikeSqlite(name) {
     expect([await appended, await entriesOf(storage)]).to.deep.equal([true, ["0", "1"]]);
   });
 
+  it("reads one moment although another connection commits between its statements", async () => {
+    const [{ storage, client }, other] = [await connect(), await connect()];
+    client.exec("PRAGMA journal_mode = WAL");
+    const prepare = client.prepare.bind(client);
+    let between;
+    client.prepare = (sql) => {
+      const statement = prepare(sql);
+      const all = statement.all.bind(statement);
+      return Object.assign(statement, { all: (...values) => [all(...values), between?.()][0] });
+    };
+    await storage.append("k", at(0), ["0"], []);
+    between = () => other.client.exec("DELETE FROM run_output_chat_entries; DELETE FROM run_output_chats");
+    expect([await entriesOf(storage), await entriesOf(storage)]).to.deep.equal([["0"], undefined]);
+  });
+
   it("keeps its writes out of a transaction that the user has open, and leaves that one alone", async () => {
     const { storage, client } = await connect();
     client.exec("CREATE TEMP TABLE mine (n); BEGIN; INSERT INTO mine VALUES (1)");
@@ -117,7 +132,6 @@ export function behavesLikeSqlite(name) {
         expect(code, stderr).to.equal(0);
       const { entries } = await storage.read("k", 0, 999, []);
       expect(entries).to.deep.equal(Array.from({ length: 300 }, (_, index) => `${index}`));
-      client.exec("PRAGMA journal_mode = DELETE");
     }).timeout(120_000);
   }
 }

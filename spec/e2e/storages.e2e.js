@@ -34,7 +34,7 @@ function behavesOverANetwork(database) {
     expect(counts.written).to.be.within(100_000, 104_000);
   });
 
-  it("rejects when the reply to an append is lost, and does not send it again", async () => {
+  it("rejects when the reply to an append is lost, although the append has landed", async () => {
     const { storage, set } = await throughProxy();
     await entriesOf(storage);
     set("deaf");
@@ -105,6 +105,13 @@ describe("a storage on PostgreSQL", () => {
     }
   });
 
+  it("gives entries in order, however their rows lie on the disk", async () => {
+    const { storage, client } = await database.connect({ options: "-c enable_indexscan=off" });
+    await storage.append("k", at(0), ["0", "1"], []);
+    await client.query("UPDATE run_output_chat_entries SET entry = entry WHERE position = 0; ANALYZE");
+    expect(await entriesOf(storage)).to.deep.equal(["0", "1"]);
+  });
+
   it("fails for a chat whose entries were dropped", async () => {
     const { storage, client } = await database.connect();
     await storage.append("k", at(0), ["0"], []);
@@ -166,11 +173,15 @@ describe("a storage on Redis", () => {
     expect([...lengths]).to.have.members([undefined, 100_000]);
   });
 
-  it("refuses an append whole when Redis is full, and still reads and deletes", async () => {
+  it("rejects an append after one try when Redis is full, and still reads and deletes", async () => {
     const { storage, client } = await startOwn("maxmemory-policy volatile-lru\n");
     await storage.append("k", at(0), ["0"], []);
     await client.configSet("maxmemory", "1");
+    await client.configResetStat();
     expect((await rejection(storage.append("k", at(1), ["1"], []))).message).to.include("OOM");
+    expect((await client.info("commandstats")).match(/eval\w*:calls=\d+/g)).to.deep.equal([
+      "evalsha:calls=1",
+    ]);
     expect([await entriesOf(storage), await storage.delete("k", at(1))]).to.deep.equal([["0"], true]);
   });
 

@@ -29,7 +29,10 @@ const sqlite = (open) => ({
       client,
       storage: sqliteStorage(client),
       rows: async () => TABLES.flatMap((table) => client.prepare(`SELECT * FROM ${table}`).all()),
-      clear: async () => client.exec(TABLES.map((table) => `DROP TABLE IF EXISTS ${table}`).join(";")),
+      clear: async () =>
+        client.exec(
+          `PRAGMA journal_mode = DELETE; ${TABLES.map((table) => `DROP TABLE IF EXISTS ${table}`).join(";")}`,
+        ),
       close: () => client.close(),
     };
   },

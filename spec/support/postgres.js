@@ -10,8 +10,13 @@ const NOBODY = 65_534;
 
 /** Debian keeps the server's programs off PATH, in a folder for each version. */
 function programOf(name) {
-  const newest = existsSync(DEBIAN) && join(DEBIAN, `${Math.max(...readdirSync(DEBIAN))}`, "bin");
-  return join(process.env.POSTGRES_BIN ?? (newest || ""), name);
+  const folders = existsSync(DEBIAN)
+    ? readdirSync(DEBIAN).map((version) => join(DEBIAN, version, "bin"))
+    : [];
+  return join(
+    process.env.POSTGRES_BIN ?? folders.findLast((each) => existsSync(join(each, "initdb"))) ?? "",
+    name,
+  );
 }
 
 /** Returns a pool for the PostgreSQL at `{ host, port? }`. */
