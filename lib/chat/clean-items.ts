@@ -111,16 +111,17 @@ function soundArguments(text: string): string {
 
 /** Replaces every half of a surrogate pair. V8 does not scan a one-byte string for one, so base64 is free. */
 function wellFormed<T>(value: T): T {
-  if (typeof value === "string") return (value.isWellFormed() ? value : value.toWellFormed()) as T;
-  if (!value || typeof value !== "object" || ArrayBuffer.isView(value)) return value;
-  let changed = false;
-  const entries = Object.entries(value).map(([key, old]) => {
-    const entry = [wellFormed(key), wellFormed(old)];
-    changed ||= entry[0] !== key || !Object.is(entry[1], old);
-    return entry;
-  });
-  if (!changed) return value;
-  return Array.isArray(value) ? (entries.map(([, inner]) => inner) as T) : Object.fromEntries(entries);
+  if (isWellFormed(value)) return value;
+  if (typeof value === "string") return value.toWellFormed() as T;
+  if (Array.isArray(value)) return value.map(wellFormed) as T;
+  return Object.fromEntries(Object.entries(value as object).map((field) => field.map(wellFormed)));
+}
+
+function isWellFormed(value: unknown): boolean {
+  if (typeof value === "string") return value.isWellFormed();
+  if (!value || typeof value !== "object" || ArrayBuffer.isView(value)) return true;
+  for (const key in value) if (!key.isWellFormed() || !isWellFormed(Reflect.get(value, key))) return false;
+  return true;
 }
 
 const change = <T, K extends keyof T>(item: T, key: K, value: T[K]): T =>

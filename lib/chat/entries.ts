@@ -20,6 +20,7 @@ export type SharedIndex = Map<string, number>;
 
 /** A string that begins with this is a reference. It lists the indexes of a value, or of the pieces of a text. */
 const MARK = "\0";
+const SHARED_LENGTH = 256;
 /** A file's base64 is a piece of its own, since it comes bare, in a data: URL, and inside JSON text. */
 const BASE64 = /((?<![A-Za-z0-9+/=])[A-Za-z0-9+/=]{1024}[A-Za-z0-9+/=]*)/;
 
@@ -34,13 +35,14 @@ export function encodeEntry({ facts, ...head }: Entry, index: SharedIndex = new 
 
   /** @param isInState each pause of a turn repeats the objects of the one before, so those are shared too. */
   function pack(value: unknown, isInState: boolean): string {
-    const sharedLength = isInState ? 64 : 256;
+    const sharedLength = isInState ? SHARED_LENGTH / 4 : SHARED_LENGTH;
     if (typeof value === "string") {
       if (value.length < sharedLength && !value.startsWith(MARK)) return JSON.stringify(value);
       return reference(value.split(BASE64).flatMap((piece) => (piece ? JSON.stringify(piece) : [])));
     }
     if (typeof value !== "object" || value === null || typeof Reflect.get(value, "toJSON") === "function")
       return JSON.stringify(value) ?? "null";
+    if (!isInState && isSmall(value)) return JSON.stringify(value);
     const field = ([key, inner]: [string, unknown]) =>
       inner === undefined ? [] : `${JSON.stringify(key)}:${pack(inner, isInState || key === "pause")}`;
     const json = Array.isArray(value)
@@ -52,6 +54,13 @@ export function encodeEntry({ facts, ...head }: Entry, index: SharedIndex = new 
   const packed = pack(facts, false);
   const shared = added.length > 0 ? `,"shared":[${added.join()}]` : "";
   return `${JSON.stringify(head).slice(0, -1)},"facts":${packed}${shared}}`;
+}
+
+/** Returns whether a value has nothing to share, so that it can be written in one call. */
+function isSmall(value: unknown): boolean {
+  if (typeof value === "string") return value.length < SHARED_LENGTH && !value.startsWith(MARK);
+  if (typeof value !== "object" || value === null) return true;
+  return !("pause" in value) && Object.values(value).every(isSmall);
 }
 
 /** Returns an entry's facts, and adds its shared values to those of its turn so far. */

@@ -109,8 +109,19 @@ export interface Turn extends TurnStart, Blame {
 
 /** Returns a turn that has no facts yet. */
 export function emptyTurn(number: number): Turn {
-  const lists = { runs: [], lines: [], steps: [], suspects: [], setAside: [] };
-  return { number, id: "", parent: 0, isChecked: false, isStopping: false, keptSteps: 0, ...lists };
+  return {
+    number,
+    id: "",
+    parent: 0,
+    isChecked: false,
+    isStopping: false,
+    keptSteps: 0,
+    runs: [],
+    lines: [],
+    steps: [],
+    suspects: [],
+    setAside: [],
+  };
 }
 
 /** Returns a copy of a turn, to which facts can be added without changing the original. */
@@ -127,8 +138,8 @@ export function addFacts(turn: Turn, facts: Fact[]): Turn {
       turn.agent = fact.agent ?? turn.agent;
       turn.asked = undefined;
     } else if (fact.type === "items") {
-      const { items = [], ...step } = turn.steps.pop() as Step;
-      turn.steps.push({ ...step, items: items.concat(fact.items) });
+      const { after, isFiltered, items = [] } = turn.steps.pop() as Step;
+      turn.steps.push({ after, isFiltered, items: items.concat(fact.items) });
     } else if (fact.type === "turn") Object.assign(turn, fact);
     else if (fact.type === "run") addRun(turn, fact);
     else if (fact.type === "checked") turn.isChecked = true;
@@ -137,7 +148,9 @@ export function addFacts(turn: Turn, facts: Fact[]): Turn {
       turn.suspects = [...turn.suspects, ...fact.suspects];
       turn.setAside = [...turn.setAside, ...fact.setAside];
     } else if (fact.type === "end") {
-      Object.assign(turn, { end: fact, isStopping: false, agent: fact.agent ?? turn.agent });
+      turn.end = fact;
+      turn.isStopping = false;
+      turn.agent = fact.agent ?? turn.agent;
       const approvals = fact.pause?.approvals ?? fact.abandoned;
       if (approvals) turn.asked = { approvals };
     } else {

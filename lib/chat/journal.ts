@@ -1,5 +1,5 @@
 // One chat's journal in the user's storage. Its first entry names the format, and each later one belongs to a turn.
-import { createHash, randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Refusal, refusal } from "../protocol/requests.js";
 import type { ChatStorage, JournalPage, JournalVersion } from "./storage.js";
@@ -50,7 +50,7 @@ export function openJournal(storage: ChatStorage, chatId: string, leaseMs: numbe
   if (typeof chatId !== "string" || !chatId)
     throw new TypeError("chatId must be a string that is not empty.");
   const key = `chat-${digest(chatId, 40)}`;
-  const read: Journal["read"] = async (from, to, tags = []) =>
+  const read: Journal["read"] = (from, to, tags = []) =>
     ask(leaseMs, () => storage.read(key, from, to, tags));
 
   async function add({ incarnation, length }: JournalVersion, entries: string[], tags: Tag[]) {
@@ -79,22 +79,28 @@ export function openJournal(storage: ChatStorage, chatId: string, leaseMs: numbe
         given ?? (await add({ incarnation: randomUUID(), length: 0 }, [`{"format":${CHAT_FORMAT}}`], []));
       return version && entries.length > 0 ? add(version, entries, tags) : version;
     },
-    delete: async ({ incarnation, length }) =>
-      ask(leaseMs, () => storage.delete(key, { incarnation, length })),
+    delete: ({ incarnation, length }) => ask(leaseMs, () => storage.delete(key, { incarnation, length })),
   };
 }
 
 /** Calls a storage. Rejects with a refusal if it fails, with its error as the `cause`, or is `leaseMs` late. */
-export async function ask<T>(leaseMs: number, call: () => T | PromiseLike<T>): Promise<T> {
-  let timer: NodeJS.Timeout | undefined;
+export function ask<T>(leaseMs: number, call: () => T | PromiseLike<T>): Promise<T> {
   return new Promise<T>((resolve, reject) => {
     const fail = (cause: unknown) =>
       reject(refusal("storage_unavailable", "The chat's storage has failed.", { cause }));
     const late = () =>
       reject(refusal("storage_unavailable", "The chat's storage did not answer in time (leaseMs)."));
-    timer = setTimeout(late, leaseMs);
-    new Promise<T>((answer) => answer(call())).then(resolve, fail);
-  }).finally(() => clearTimeout(timer));
+    try {
+      const answer = call();
+      if (typeof (answer as PromiseLike<T> | undefined)?.then !== "function") return resolve(answer);
+      const timer = setTimeout(late, leaseMs);
+      void Promise.resolve(answer)
+        .then(resolve, fail)
+        .then(() => clearTimeout(timer));
+    } catch (thrown) {
+      fail(thrown);
+    }
+  });
 }
 
 /** Repeats `attempt` while it gives `undefined`, which says that another writer or a stale read got in its way. */
@@ -125,5 +131,5 @@ export function parseEntry<T>({ key }: Pick<Journal, "key">, text: string): T {
 
 /** A digest has a fixed length and alphabet, so no id can reach into another's keys. JSON keeps lone surrogates apart. */
 function digest(value: unknown, length: number): string {
-  return createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, length);
+  return hash("sha256", JSON.stringify(value)).slice(0, length);
 }

@@ -138,7 +138,7 @@ export async function startRun(
         running.resolve(run);
         recorder?.watch(run);
       },
-      add: (line) => recorder?.add(line),
+      add: (line, delta) => recorder?.add(line, delta),
       commit: (event, line) =>
         (recorder as Recorder)
           .commit(event, line)

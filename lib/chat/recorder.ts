@@ -146,9 +146,9 @@ export function recordRun(lease: Lease, setting: Setting): Recorder {
       end = run.ended.then(takeEnding);
       end.catch(() => {});
     },
-    add(line) {
+    add(line, delta) {
       if (!turn.isChecked && isInputChecked(run.result)) lease.add({ type: "checked" });
-      lease.add({ type: "sent", lines: [parseLine(line)] });
+      lease.add({ type: "sent", lines: [delta ?? parseLine(line)] });
     },
     saveItems: () => end.then(lease.save).catch(() => {}),
     async commit(event, lastLine) {

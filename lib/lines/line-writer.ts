@@ -19,7 +19,8 @@ export interface DeliveryOptions<TAgent extends AnyAgent = AnyAgent>
 /** Keeps a copy of a run's lines, as a chat does. The last line waits for `commit`, and is an error if that rejects. */
 export interface LineKeeper {
   watch(run: Run): void;
-  add(line: string): void;
+  /** @param delta is set if the line is this text delta and nothing else, which saves parsing it. */
+  add(line: string, delta?: string): void;
   commit(event: LastEvent, lastLine: string | undefined): Promise<void>;
 }
 
@@ -75,7 +76,7 @@ export function readLines(
     add(event: LiveEvent, boundaries?: Boundary[]) {
       const line = lines.closed ? undefined : encode(event, boundaries);
       if (line === undefined) return 0;
-      keeper?.add(line);
+      keeper?.add(line, event.type === "text_delta" && !boundaries && !options.map ? event.delta : undefined);
       lines.push(line);
       return lines.unread;
     },

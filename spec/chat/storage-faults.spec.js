@@ -266,9 +266,12 @@ describe("a chat whose storage", () => {
   });
 
   it("fails each write rejects with that cause, and is not asked again after a silence", async () => {
+    const atOnce = openChats([], {}, { storage: { ...mapStorage(new Map()), append: fail(boom) } });
+    expect(await rejection(atOnce.play(text("one")))).to.include({
+      code: "storage_unavailable",
+      cause: boom,
+    });
     const { play, storage } = open([], {}, { leaseMs: 50 });
-    storage.around = (attempt, { method }) => (method === "append" ? fail(boom)() : attempt());
-    expect(await rejection(play(text("one")))).to.include({ code: "storage_unavailable", cause: boom });
     const methods = [];
     storage.around = (attempt, { method }) =>
       methods.push(method) && method === "append" ? never() : attempt();
