@@ -39,13 +39,16 @@ export function blameFor(turns: Turn[], isRejected: boolean): Blame {
   return { suspects: untried.filter((name) => !isCertain(name)), setAside: untried.filter(isCertain) };
 }
 
-/** Returns whether a request lacks any of this step's results. */
+/** Returns whether a request lacks any of this step's results. One whose call it lacks is not sent either. */
 export function lacksResults(step: Step | undefined, input: AgentInputItem[]): boolean {
   const isSent = (result: AgentInputItem) =>
     input.findLast(
       (item) => item.type === result.type && isDeepStrictEqual(readResult(item), readResult(result)),
     );
-  return step?.items?.some((item) => isResult(item) && !isSent(item)) ?? false;
+  const lacksCall = (result: AgentInputItem) =>
+    result.type === "function_call_result" &&
+    !input.findLast((item) => item.type === "function_call" && item.callId === result.callId);
+  return step?.items?.some((item) => isResult(item) && (!isSent(item) || lacksCall(item))) ?? false;
 }
 
 /** Returns whether a request has failed for a reason that has nothing to do with its content. */

@@ -228,7 +228,10 @@ describe("a chat keeps to every provider's rules, and goes on,", () => {
       [calls(["transfer_to_Forgetful", "pay"])],
       [],
     ),
-    "after a filter takes the calls from before a pause": moves([calls(["pay", "transfer_to_Brief"])], []),
+    "after a filter takes the calls from before a pause": moves(
+      [calls(["pay", "transfer_to_Brief"])],
+      [{ status: 400 }],
+    ),
     "after a filter hides a huge output from the specialist": moves([
       calls(["huge", "transfer_to_Forgetful"]),
     ]),
