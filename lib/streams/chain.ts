@@ -16,24 +16,16 @@ export interface Link {
   readonly stream: Readable & Destination;
   readonly previous: Set<Link>;
   readonly next: Map<Link, Route>;
-  /** Tells the previous streams that they have lost this one. */
-  passBack(): void;
-  /** It is a source or a stage, and not the end of the chain. */
-  isFollowed?: boolean;
-  /** A loss destroys it. A stage of the user's that was piped into with `{ end: false }` stays open. */
-  isOwned?: boolean;
-  /** An error that it is destroyed with goes on at once, because we have done the waiting. */
-  isPrompt?: boolean;
-  /** It was piped before we met it, and Node does not say where to. */
-  hasHiddenPipe?: boolean;
-  /** It has lost its last destination, and has not been given another. */
-  isLost?: boolean;
+  passBack(): void; // tells the previous streams that they have lost this one
+  isFollowed?: boolean; // a source or a stage, and not the end of the chain
+  isOwned?: boolean; // a loss destroys it, unlike a user's stage that was piped into with `{ end: false }`
+  isPrompt?: boolean; // an error that it is destroyed with goes on at once, as we have done the waiting
+  hasHiddenPipe?: boolean; // it was piped before we met it, and Node does not say where to
+  isLost?: boolean; // it has lost its last destination, and has not been given another
   wasPipedInto?: boolean;
   shortcut?: Link | undefined;
-  /** Each is called at the next change in how it is read. */
-  readonly waiting: ((value?: unknown) => void)[];
-  /** A response's headers, from one of our Transforms on. */
-  headers?: Record<string, string>;
+  readonly waiting: ((value?: unknown) => void)[]; // each is called at the next change in how it is read
+  headers?: Record<string, string>; // what a response gets, from one of our Transforms on
   run?: Run;
   /** On our Transforms: takes an event without the cost of a `write`, or returns false if others are waiting. */
   takeNow?(event: object, boundaries?: object[]): boolean;

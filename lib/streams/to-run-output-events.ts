@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import { snapshot } from "../records/encode-value.js";
 import { type RunOptions, readRun } from "../run/read-run.js";
-import { iterate } from "../run/source.js";
+import { iterate, type Source } from "../run/source.js";
 import { printStack } from "../sdk/errors.js";
 import type {
   AnyAgent,
@@ -27,6 +27,8 @@ export type EventOf<TAgent extends AnyAgent, TOptions> =
 /** Any event of a loop or a Readable. */
 export type Event = RunOutputEvent | RunErrorEvent;
 
+/** A loop that is waiting is handed its event, which spares the two ticks that a `push` schedules. */
+type Loop = Source<Event> & { handed: Event[]; isWaiting?: boolean };
 /** By event: the first link of its chain, which a Transform joins when no pipe leads to it, and its boundaries. */
 export const labels = new WeakMap<object, { first: Link; boundaries: Boundary[] | undefined }>();
 
@@ -45,17 +47,21 @@ export function toRunOutputEvents<
   result: StreamedRun<TAgent>,
   options?: TOptions & RunEventOptions<TAgent>,
 ): AsyncGenerator<EventOf<TAgent, TOptions>, void> {
-  const read = () => readable.read() ?? undefined;
-  const events = { ended: false, onReadable() {}, read, close: () => void readable.destroy() };
-  const end = (error?: Error) => events.ended || Object.assign(events, { ended: true, error }).onReadable();
-  const holdText = options?.holdText ?? false;
-  const readable: Readable = openReadable(result, { ...options, holdText }, () => events.onReadable());
+  const loop: Loop = { handed: [], ended: false, onReadable() {}, read, close: () => readable.destroy() };
+  const readable = openReadable(result, { ...options, holdText: options?.holdText ?? false }, loop);
+  const end = (error?: Error) => loop.ended || Object.assign(loop, { ended: true, error }).onReadable();
   readable.pause().on("error", end).on("close", end);
-  return iterate(events);
+  return iterate(loop) as AsyncGenerator<EventOf<TAgent, TOptions>, void>;
+
+  function read(): Event | undefined {
+    loop.isWaiting = loop.handed.length + readable.readableLength === 0;
+    if (loop.isWaiting) readable._read(1);
+    return loop.handed.pop() ?? readable.read() ?? undefined;
+  }
 }
 
 /** Reads a run into a Readable, which is the first link of a chain. Destroying it cancels the run. */
-export function openReadable(result: StreamedRun, options: RunEventOptions, onPush?: () => void): Readable {
+export function openReadable(result: StreamedRun, options: RunEventOptions, loop?: Loop): Readable {
   let reported: Error | undefined;
   /** Ends the stream. It is called once the buffer is empty, as `pipeline` hangs on an ended stream that is destroyed. */
   let close: (() => void) | undefined;
@@ -74,8 +80,9 @@ export function openReadable(result: StreamedRun, options: RunEventOptions, onPu
     const event = soleDestination(first)?.takeNow ? withOutputCopied(given) : given;
     first.shortcut = undefined;
     labels.set(event, { first, boundaries });
-    readable.push(event);
-    onPush?.();
+    if (loop?.isWaiting) Object.assign(loop, { isWaiting: false }).handed.push(event);
+    else readable.push(event);
+    loop?.onReadable();
     return readable.readableLength;
   }
 
@@ -89,6 +96,7 @@ export function openReadable(result: StreamedRun, options: RunEventOptions, onPu
   }
 
   function read(): void {
+    if (loop && !loop.isWaiting) return;
     close?.();
     close = undefined;
   }

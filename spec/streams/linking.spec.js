@@ -258,6 +258,15 @@ describe("an error in a chain", () => {
     expect([await once(out, "error"), textOf(out.records())]).to.deep.equal([[boom], numbered(5).join("")]);
   });
 
+  it("waits for a slow generator stage behind the loop", async () => {
+    async function* slow(events) {
+      for await (const event of events) yield await turns().then(() => event);
+    }
+    const [events, out] = [toRunOutputEvents(await start([["a", "b", "c", fail(boom)]])), sink()];
+    expect(await rejection(pipeline(events, slow, createNdjsonTransform(), out))).to.equal(boom);
+    expect(textOf(out.records())).to.equal("abc");
+  });
+
   it("is thrown into a loop whose Transform was destroyed with it", async () => {
     const lines = createNdjsonTransform().on("error", () => {});
     const events = toRunOutputEvents(await start([["a", gate().model]]));
