@@ -7,10 +7,12 @@ import { createShop } from "../shop.js";
 import { createChatApp } from "./app.js";
 
 const { values } = parseArgs({ options: { live: { type: "boolean" } } });
-// Node has SQLite from 22.13. Without it, the chats last as long as the process.
-const sqlite = process.getBuiltinModule("node:sqlite");
 const file = process.env.CHATS_DB ?? join(import.meta.dirname, "chats.db");
-const storage = sqlite ? sqliteStorage(new sqlite.DatabaseSync(file)) : new Map();
+const sqlite = process.getBuiltinModule("node:sqlite");
+const db = sqlite && new sqlite.DatabaseSync(file);
+// `sqliteStorage` needs the SQLite of Node 22.16. Without it, the chats last as long as the process.
+const hasSqlite = db?.isTransaction !== undefined;
+const storage = hasSqlite ? sqliteStorage(db) : new Map();
 
 const app = createChatApp(createShop(values), { storage });
 const server = app.listen(Number(process.env.PORT ?? 3000), "127.0.0.1", (error) => {
@@ -19,6 +21,6 @@ const server = app.listen(Number(process.env.PORT ?? 3000), "127.0.0.1", (error)
     process.exit(1);
   }
   console.log(
-    `Open http://127.0.0.1:${server.address().port} (chats are kept in ${sqlite ? file : "memory"})`,
+    `Open http://127.0.0.1:${server.address().port} (chats are kept in ${hasSqlite ? file : "memory"})`,
   );
 });

@@ -181,7 +181,7 @@ describe("a chat connection's Stop", () => {
     const { proxy, say, stop, statuses } = await open(makeAgent([["Hi."]]));
     const comeBack = proxy.goAway();
     const sent = errorOf(say("m1"));
-    await until(() => proxy.count(/POST/) === 2);
+    await until(() => proxy.count(/POST/) >= 2);
     const stopped = stop("m1");
     comeBack();
     await stopped;

@@ -328,7 +328,7 @@ describe("the chat page in Chromium", () => {
     await page.getByText("awaiting approval").waitFor();
     if (process.env.SCREENSHOT)
       await page
-        .setViewportSize({ width: 780, height: 960 })
+        .setViewportSize({ width: 780, height: 1040 })
         .then(() => page.screenshot({ path: process.env.SCREENSHOT }));
     expect([runs(), await rows("text")]).to.deep.equal([
       1,

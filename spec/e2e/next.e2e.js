@@ -358,7 +358,7 @@ describe("the Next.js example, built for production", () => {
     await says("");
   }).timeout(120_000);
 
-  it("replaces no answer after a restart, and still has the conversation where Node has SQLite", async () => {
+  it("replaces no answer after a restart, and still has the conversation on node:sqlite", async () => {
     const { page, kill, boot, ask, sees, idle, lines } = await open();
     await ask("Where is order 7?")
       .then(() => sees("has shipped."))
@@ -370,7 +370,8 @@ describe("the Next.js example, built for production", () => {
       .then(idle);
     expect((await lines()).slice(0, -2)).to.deep.equal(before);
     await page.reload().then(() => sees("from you."));
-    const hasSqlite = Boolean(process.getBuiltinModule("node:sqlite"));
+    // `backup` came in the same release as what `sqliteStorage` needs.
+    const hasSqlite = Boolean(process.getBuiltinModule("node:sqlite")?.backup);
     expect((await lines()).slice(0, -2)).to.deep.equal(hasSqlite ? before : []);
     await sees(hasSqlite ? "message 2" : "message 1");
   });

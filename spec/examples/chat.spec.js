@@ -72,7 +72,8 @@ describe("the chat example's server", () => {
     expect(textOf(await read(post(url, text("hi"))))).to.equal("Live answer.");
   });
 
-  const hasSqlite = Boolean(process.getBuiltinModule("node:sqlite"));
+  // `backup` came in the same release as what `sqliteStorage` needs.
+  const hasSqlite = Boolean(process.getBuiltinModule("node:sqlite")?.backup);
   it(`${hasSqlite ? "keeps" : "says that it does not keep"} a chat across a restart`, async () => {
     const env = { CHATS_DB: tempPath("chats.db") };
     const first = await startExample([], env);
