@@ -28,7 +28,7 @@ export type EventOf<TAgent extends AnyAgent, TOptions> =
 export type Event = RunOutputEvent | RunErrorEvent;
 
 /** A loop that is waiting is handed its event, which spares the two ticks that a `push` schedules. */
-type Loop = Source<Event> & { handed: Event[]; isWaiting?: boolean };
+type Loop = Source<Event> & { handed: Event[]; isWaiting?: boolean; onWait?(): void };
 /** By event: the first link of its chain, which a Transform joins when no pipe leads to it, and its boundaries. */
 export const labels = new WeakMap<object, { first: Link; boundaries: Boundary[] | undefined }>();
 
@@ -55,7 +55,7 @@ export function toRunOutputEvents<
 
   function read(): Event | undefined {
     loop.isWaiting = loop.handed.length + readable.readableLength === 0;
-    if (loop.isWaiting) readable._read(1);
+    if (loop.isWaiting) loop.onWait?.();
     return loop.handed.pop() ?? readable.read() ?? undefined;
   }
 }
@@ -63,14 +63,14 @@ export function toRunOutputEvents<
 /** Reads a run into a Readable, which is the first link of a chain. Destroying it cancels the run. */
 export function openReadable(result: StreamedRun, options: RunEventOptions, loop?: Loop): Readable {
   let reported: Error | undefined;
-  /** Ends the stream. It is called once the buffer is empty, as `pipeline` hangs on an ended stream that is destroyed. */
-  let close: (() => void) | undefined;
+  let close: (() => void) | undefined; // waits for an empty buffer, or a destroy could leave `pipeline` hanging
   // The consumer gets the first error itself, so only the others are printed.
   const onError = (error: Error) => run.handled.then(() => error === reported || printStack(error));
   const { run, finish } = readRun(result, { ...options, onError: options.onError ?? onError }, { add, end });
   // At a high-water mark of 1, `read` is called only as the buffer runs empty.
   const readable = new Readable({ objectMode: true, highWaterMark: 1, read });
   const first = follow(readable, { isOwned: true, isPrompt: true, run });
+  if (loop) loop.onWait = read;
   void finish();
   return readable;
 
@@ -105,6 +105,6 @@ export function openReadable(result: StreamedRun, options: RunEventOptions, loop
 /** A tool may change the object that it returned while the event waits for a slow destination. */
 function withOutputCopied<TEvent extends Event | LiveEvent>(event: TEvent): TEvent {
   if (event.type === "tool_output") return { ...event, output: snapshot(event.output) };
-  if (event.type !== "tool_progress" || !event.event) return event;
-  return { ...event, event: withOutputCopied(event.event) };
+  const inner = event.type === "tool_progress" && event.event;
+  return inner ? { ...event, event: withOutputCopied(inner) } : event;
 }
