@@ -34,7 +34,15 @@ const rarely = weighted([5, fc.constant(false)], [1, fc.constant(true)]);
 const toolName = weighted(
   [6, fc.constantFrom("look", "pay", "locate")],
   [4, fc.constantFrom("huge", "blank", "half", "throws", "stops")],
-  [2, fc.constantFrom("transfer_to_Orders", "transfer_to_Forgetful", "transfer_to_Brief")],
+  [
+    2,
+    fc.constantFrom(
+      "transfer_to_Orders",
+      "transfer_to_Forgetful",
+      "transfer_to_Brief",
+      "transfer_to_Discreet",
+    ),
+  ],
   [1, fc.constant("multi_tool_use.parallel")],
 );
 const reply = fc.record({
@@ -63,7 +71,7 @@ const move = fc.record({
   answers: fc.array(answer, { maxLength: 4, size: "max" }),
 });
 
-/** A chat on a real adapter, with tools of every kind and three specialists. */
+/** A chat on a real adapter, with tools of every kind and four specialists. */
 function openChat(providerName) {
   let [count, turnStart] = [0, 0];
   const state = { answers: [], marks: [], ran: [], stopping: [], errors: [] };
@@ -103,6 +111,7 @@ function openChat(providerName) {
     specialist("Orders"),
     specialist("Forgetful", removeAllTools),
     specialist("Brief", lastMessageOnly),
+    specialist("Discreet", (data) => ({ ...data, preHandoffItems: [], newItems: [] })),
   ];
   const agent = new Agent({ name: "Desk", model, tools, handoffs });
   const chats = chat.createChats({
@@ -235,6 +244,15 @@ describe("a chat keeps to every provider's rules, and goes on,", () => {
     "after a filter hides a huge output from the specialist": moves([
       calls(["huge", "transfer_to_Forgetful"]),
     ]),
+    "after a filter hides a huge output whose call's id an earlier call has": moves(
+      [calls(["look", "look"], reusing)],
+      [calls(["huge", "transfer_to_Discreet"], reusing)],
+    ),
+    "after each kind of outage, twice in a row": moves(
+      [calls(["look"]), { offline: true }],
+      [{ offline: true }],
+      ...OUTAGES.flatMap((status) => [[{ status }], [{ status }]]),
+    ),
     "after a response with only reasoning": moves([calls([], { reasons: true }), calls(["look"])]),
     "after a response that uses an approved call's id again": moves(
       [calls(["pay", "pay"], reusing)],
