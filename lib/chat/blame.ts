@@ -4,7 +4,7 @@ import type { AgentInputItem } from "@openai/agents";
 import { providerFailureOf } from "../sdk/error-codes.js";
 import { readResult } from "../sdk/tools/tool-items.js";
 import type { Blame, Step, Turn } from "./facts.js";
-import { cutText, isMessageUsable, isResult } from "./history.js";
+import { cutText, hasExtras, isMessageUsable, isResult } from "./history.js";
 
 /** These say that the provider is busy, down or not ours to use, and nothing about the request's content. */
 const OUTAGE_STATUSES = new Set([401, 403, 404, 408, 429]);
@@ -21,6 +21,7 @@ export function blameFor(turns: Turn[], isRejected: boolean): Blame {
   const suspected = new Set(turns.flatMap((turn) => turn.suspects));
   let untried: string[] = [];
   for (const turn of turns) {
+    if (turn.runs.length === 0 && !turn.view && hasExtras(turn)) untried.push(`${turn.number}+`);
     const before = untried;
     const filtered: string[] = [];
     if (turn.message && isMessageUsable(turn)) untried = [...untried, `${turn.number}`];

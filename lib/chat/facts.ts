@@ -44,8 +44,8 @@ export interface RunEnd {
 }
 
 /**
- * What a failed model request has cost. Each string names a turn's message by the turn's number, as in `"3"`, or
- * the results of one of its steps, as in `"3.0"`.
+ * What a failed model request has cost. Each string names a turn's message by the turn's number, as in `"3"`, the
+ * results of one of its steps, as in `"3.0"`, or the files and system items of an appended turn, as in `"3+"`.
  */
 export interface Blame {
   /** One request has failed with each of these. */

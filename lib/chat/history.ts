@@ -20,19 +20,17 @@ const REMOVED = "[This message was removed.]";
 /** Returns the items of these turns, which are in order on one branch. A compaction stands for all before it. */
 export function historyOf(turns: Turn[]): AgentInputItem[] {
   const setAside = new Set(turns.flatMap((turn) => turn.setAside));
-  const items = turns.flatMap((turn) => {
-    const steps = stepItems(turn, setAside).flat();
-    if (!turn.message) return steps;
-    const isGiven = isMessageUsable(turn) && !setAside.has(`${turn.number}`);
-    const content = isGiven ? turn.message.content : REMOVED;
-    return isGiven || steps.length > 0 ? [{ type: "message", role: "user", content } as const, ...steps] : [];
-  });
-  return items.slice(
-    Math.max(
-      items.findLastIndex(({ type }) => type === "compaction"),
-      0,
-    ),
+  const items = turns.flatMap((turn) =>
+    setAside.has(`${turn.number}+`) ? turnItems(turn, setAside).flatMap(plainOf) : turnItems(turn, setAside),
   );
+  const compaction = items.findLastIndex(({ type }) => type === "compaction");
+  return compaction > 0 ? items.slice(compaction) : items;
+}
+
+/** Returns whether an appended turn has what not every provider takes: a file, or a system item after the chat's start. */
+export function hasExtras(turn: Turn): boolean {
+  const isOpening = turn.parent === 0 && !turn.message;
+  return !isOpening && turnItems(turn, new Set()).some((item) => plainOf(item) !== item);
 }
 
 /** Returns the input of a turn's first run, at any later time too. */
@@ -169,4 +167,22 @@ function withResult(call: AgentInputItem, text: string): [call: AgentInputItem, 
       ? resultOf(call, text)
       : { type: `${call.type}_output`, callId, status: "completed", output };
   return [call, { ...result, ...("caller" in call && { caller: call.caller }) } as AgentInputItem];
+}
+
+function turnItems(turn: Turn, setAside: Set<string>): AgentInputItem[] {
+  const steps = stepItems(turn, setAside).flat();
+  if (!turn.message) return steps;
+  const isGiven = isMessageUsable(turn) && !setAside.has(`${turn.number}`);
+  const content = isGiven ? turn.message.content : REMOVED;
+  return isGiven || steps.length > 0 ? [{ type: "message", role: "user", content }, ...steps] : [];
+}
+
+function plainOf(item: AgentInputItem): AgentInputItem | [] {
+  if (!("role" in item)) return item;
+  if (item.role === "system") return [];
+  if (item.role !== "user" || typeof item.content === "string") return item;
+  const content = item.content.filter(({ type }) => type === "input_text");
+  return content.length === item.content.length
+    ? item
+    : { ...item, content: content.length > 0 ? content : REMOVED };
 }

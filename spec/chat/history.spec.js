@@ -127,6 +127,21 @@ describe("a failed model request", () => {
     for (const content of ["b", "c"]) await play(text(content));
     expect(input()).to.deep.equal(["system note", "user b", "user c"]);
   });
+
+  it("sets aside the files and later system items of an import after two failures, and keeps its text", async () => {
+    const image = { type: "input_image", image: "data:image/png;base64,AAAA" };
+    const system = (content) => ({ role: "system", content });
+    const { chats, play, input } = openChats([["ok"]], { provider: { mediaTypes: [] } });
+    await chats.append("c", [
+      ...[system("opening"), user([{ type: "input_text", text: "a" }, image]), message("A.")],
+      ...[user([image]), message("B."), system("later")],
+    ]);
+    for (const content of ["x", "y", "z"]) await play(text(content));
+    expect(input()).to.deep.equal([
+      ...["system opening", "user a", "assistant A.", "user [This message was removed.]", "assistant B."],
+      ...["user y", "user z"],
+    ]);
+  });
 });
 
 describe("a chat's history", () => {
