@@ -31,6 +31,8 @@ describe("the manual's page on useChat", () => {
       true,
       "The last message is still being answered.",
     ]);
+    const late = await fetch(`${api}/c/stream?turnId=earlier`, { method: "DELETE" });
+    expect(await late.json()).to.equal(false);
     const seenBy = async (user) => {
       const get = (path, method) => fetch(`${api}/c${path}`, { method, headers: { user } });
       const isStopped = await (await get("/stream", "DELETE")).json();
