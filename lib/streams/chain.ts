@@ -2,11 +2,11 @@
 // as the run. An error goes forward only when every later stream has handed on all that it was given.
 import { errorMonitor } from "node:events";
 import { Socket } from "node:net";
-import type { Readable } from "node:stream";
+import { type Readable, Transform } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Run } from "../run/run.js";
 import { abortError, printStack } from "../sdk/errors.js";
-import { type Destination, isClosed, sendHeaders, until, written } from "./pipes.js";
+import { catchThrows, type Destination, isClosed, sendHeaders, until, written } from "./pipes.js";
 
 /** How data gets to the next stream: by a pipe that ends it, leaves it open or may do either, or by other code. */
 type Route = "ends" | "open" | "unknown" | "code";
@@ -40,6 +40,10 @@ const READER_GRACE_MS = 1000;
 const links = new WeakMap<object, Link>();
 const isTapped = ({ stream }: Link) => stream.listenerCount("data") > 0;
 const isFull = ({ stream }: Link) => stream.readableLength >= stream.readableHighWaterMark;
+const soleFeeders = ({ previous }: Link) => [...previous].filter(({ next }) => next.size === 1);
+const runsOf = (link: Link) => chainFrom(link, soleFeeders).filter(({ run }) => run);
+const cancel = ({ run }: Link) => run?.abort("disconnected", "its consumer left");
+const cutShort = (link: Link) => cancel(Object.assign(link, { isLost: true }));
 /** Returns whether a source or a stage has yet to get a reader. */
 export const isUnread = (it: Link) => it.isFollowed && it.stream.readableFlowing === null && !isTapped(it);
 
@@ -47,6 +51,7 @@ function linkOf(stream: object): Link {
   if (links.has(stream)) return links.get(stream) as Link;
   const passBack = () => [...link.previous].map((previous) => lose(previous, link));
   const link = { stream, previous: new Set(), next: new Map(), waiting: [], passBack } as unknown as Link;
+  if ("_write" in stream) catchThrows(link.stream);
   return links.set(stream, link) && link;
 }
 
@@ -81,6 +86,8 @@ export function follow(stream: Readable, facts?: Partial<Link>): Link {
     for (const wake of link.waiting.splice(0)) wake();
   };
   for (const name of ["pause", "resume", "close", "newListener"]) stream.on(name, onChange);
+  // A stage that ends its output early stops its runs. Those end normally, or `pipeline` would cut that output.
+  if (stream instanceof Transform) stream.on("end", () => stream.writable && runsOf(link).forEach(cutShort));
   stream.pipe = (writable, options) => {
     const to = writable as unknown as Link["stream"];
     const next = follow(to, { hasHiddenPipe: to.readableFlowing !== null && to.listenerCount("end") > 0 });
@@ -99,7 +106,7 @@ export function follow(stream: Readable, facts?: Partial<Link>): Link {
     return unpipe.call(stream, writable);
   };
   stream._destroy = (error: NodeJS.ErrnoException | null, done) => {
-    link.run?.abort("disconnected", "its consumer left");
+    cancel(link);
     const finish = () => {
       if (stream.readableEnded) for (const next of link.next.keys()) disconnect(link, next);
       else passOn(link, error);
@@ -145,10 +152,8 @@ export function connect(link: Link, next: Link, route: Route): Link {
     if (!response.setHeader) continue;
     // The caller may still set headers. After a failure there is no time: Fastify would send the error's message.
     if (link.stream.destroyed) sendHeaders(response, headers);
-    process.nextTick(() => {
-      sendHeaders(response, headers);
-      if (response.req?.method === "HEAD") response.end();
-    });
+    process.nextTick(sendHeaders, response, headers);
+    if (response.req?.method === "HEAD") process.nextTick(() => response.end());
   }
   return next;
 }
@@ -182,15 +187,14 @@ function lose(link: Link, lost: Link): void {
 
 /** Fails the runs that feed nothing but this link, and resolves when its error may go forward. */
 export async function failed(link: Link, error: Error): Promise<void> {
-  const soleFeeders = ({ previous }: Link) => [...previous].filter(({ next }) => next.size === 1);
-  for (const feeder of chainFrom(link, soleFeeders)) feeder.run?.fail(error);
+  for (const { run } of runsOf(link)) run?.fail(error);
   // Wait for a reader or a listener. There is no timer here, so that a chain which gets neither can be collected.
   while (chainFrom(link).some(isUnread) && !chainFrom(link).some(hasErrorListener))
     await new Promise((wake) => chainFrom(link).map(({ waiting }) => waiting.push(wake)));
   const deadline = performance.now() + READER_GRACE_MS;
   const mayBeRead = (each: Link) => isUnread(each) && !each.stream.destroyed && performance.now() < deadline;
   await until(() => !chainFrom(link).some(mayBeRead));
-  const isStuck = () => chainFrom(link).filter(isUnread).some(isFull);
+  const isStuck = () => link.isLost || chainFrom(link).filter(isUnread).some(isFull);
   for (const each of chainFrom(link)) {
     const { stream } = each;
     if (each !== link && stream.write !== undefined) await written(stream, isStuck);

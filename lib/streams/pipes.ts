@@ -1,29 +1,34 @@
 import type { ServerResponse } from "node:http";
-import type { Http2ServerResponse } from "node:http2";
-import { Transform, type Writable } from "node:stream";
+import { type Duplex, Transform, type Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
+import { toError } from "../sdk/errors.js";
 
+type Http = "setHeader" | "hasHeader" | "headersSent" | "flushHeaders" | "socket" | "req";
 /** Any Writable, with what an HTTP response, `compression()` or zlib may add. */
-export type Destination = Writable &
-  Partial<
-    Pick<ServerResponse, "setHeader" | "hasHeader" | "headersSent" | "flushHeaders" | "socket" | "req">
-  > &
-  Partial<Pick<Http2ServerResponse, "stream">> & { flush?(): void };
+export type Destination = Writable & Partial<Pick<ServerResponse, Http> & { stream: Duplex; flush(): void }>;
 
 /** How long the output of `compression()`, which drops write callbacks, must stand still to count as written. */
 const COMPRESSION_QUIET_MS = 50;
 
 /** Returns whether a Writable takes no more. A closed HTTP/2 response shows it only on its stream. */
-export function isClosed(destination: Destination): boolean {
-  return Boolean(destination.destroyed || destination.stream?.destroyed || destination.writableEnded);
+export const isClosed = (it: Destination) => !!(it.destroyed || it.stream?.destroyed || it.writableEnded);
+
+/** Makes a throw from `write` or `transform` the stream's error. Node would leave that write pending for ever. */
+export function catchThrows(stream: Destination, write = stream._write): void {
+  stream._write = (chunk, encoding, done) => {
+    try {
+      write.call(stream, chunk, encoding, done);
+    } catch (thrown) {
+      stream.destroy(toError(thrown));
+    }
+  };
 }
 
 /** Sends an HTTP response's headers. One that the user has set stays. */
 export function sendHeaders(response: Destination, headers: Record<string, string>): void {
   if (isClosed(response)) return;
-  for (const name in response.headersSent ? {} : headers) {
+  for (const name in response.headersSent ? {} : headers)
     if (!response.hasHeader?.(name)) response.setHeader?.(name, headers[name] as string);
-  }
   // A browser resends a POST whose connection breaks before the first byte, and the tools would run twice.
   response.flushHeaders?.();
 }

@@ -3,14 +3,7 @@ import { snapshot } from "../records/encode-value.js";
 import { type RunOptions, readRun } from "../run/read-run.js";
 import { iterate, type Source } from "../run/source.js";
 import { printStack } from "../sdk/errors.js";
-import type {
-  AnyAgent,
-  Enabled,
-  LiveEvent,
-  RunErrorEvent,
-  RunOutputEvent,
-  StreamedRun,
-} from "../sdk/events.js";
+import type { AnyAgent, Enabled, RunErrorEvent, RunOutputEvent, StreamedRun } from "../sdk/events.js";
 import type { Boundary } from "../wire/records.js";
 import { chainFrom, failed, follow, isUnread, type Link, shortcut, soleDestination } from "./chain.js";
 
@@ -37,7 +30,6 @@ export const labels = new WeakMap<object, { first: Link; boundaries: Boundary[] 
  *
  * A failed run throws its error after every earlier event, and an aborted one throws an `AbortError`.
  * Leaving the loop cancels the run at once. Call this straight after `run`: it starts reading right away.
- *
  * @throws TypeError if `result` is not a streamed result, or already has a reader.
  */
 export function toRunOutputEvents<
@@ -91,7 +83,8 @@ export function openReadable(result: StreamedRun, options: RunEventOptions, loop
     reported = event.type === "error" ? event.error : undefined;
     const error = options.emitErrors ? undefined : reported;
     if (!error) add(event, boundaries);
-    close = () => (error ? failed(first, error).then(() => readable.destroy(error)) : readable.push(null));
+    const settle = () => (error && !first.isLost ? readable.destroy(error) : readable.push(null));
+    close = error ? () => failed(first, error).then(settle) : settle;
     if (readable.readableLength === 0 || (error && chainFrom(first).some(isUnread))) read();
   }
 
@@ -103,7 +96,7 @@ export function openReadable(result: StreamedRun, options: RunEventOptions, loop
 }
 
 /** A tool may change the object that it returned while the event waits for a slow destination. */
-function withOutputCopied<TEvent extends Event | LiveEvent>(event: TEvent): TEvent {
+function withOutputCopied<TEvent extends Event>(event: TEvent): TEvent {
   if (event.type === "tool_output") return { ...event, output: snapshot(event.output) };
   const inner = event.type === "tool_progress" && event.event;
   return inner ? { ...event, event: withOutputCopied(inner) } : event;

@@ -13,7 +13,6 @@ export type RunOutputReadable<TEvent = Event> = {
 /**
  * Returns a run's output events as an object-mode Readable. The run's error destroys it once every earlier event
  * has been delivered. Destroying it, or losing its last destination, cancels the run at once.
- *
  * @throws TypeError if `result` is not a streamed result, or already has a reader.
  */
 export function toRunOutputReadable<

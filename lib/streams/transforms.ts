@@ -30,9 +30,8 @@ export function createNdjsonTransform(options: NdjsonOptions = {}): Transform {
 
 /** The twin of {@link createNdjsonTransform} for server-sent events, our own or a protocol's. */
 export function createSseTransform(options: SseTransformOptions = {}): Transform {
-  const { protocol } = options;
-  const encode = wireEncoder(options, protocol !== undefined);
-  return createTransform(encode, protocol === undefined ? sse(0) : protocolEncoding(protocol, {}));
+  if (options.protocol === undefined) return createTransform(wireEncoder(options, false), sse(0));
+  return createTransform(wireEncoder(options, true), protocolEncoding(options.protocol, {}));
 }
 
 /** Encodes events as the senders do, and joins the lines of one burst into one chunk. */

@@ -336,7 +336,14 @@ describe("a stage of the user's that fails", () => {
         else done(null, event);
       },
     });
-  const ways = { "its callback": (_stage, done) => done(boom), destroy: (stage) => stage.destroy(boom) };
+  const throwing = () => {
+    throw boom;
+  };
+  const ways = {
+    "its callback": (_stage, done) => done(boom),
+    destroy: (stage) => stage.destroy(boom),
+    "a throw": throwing,
+  };
 
   for (const [way, breaks] of Object.entries(ways)) {
     for (const form of ["pipe", "pipeline"]) {
@@ -364,6 +371,28 @@ describe("a stage of the user's that fails", () => {
     }
   }
 
+  it("by a throw, for an event that had waited in its buffer, stops the run and rejects pipeline", async () => {
+    const result = await start([["a", "b", gate().model]]);
+    const stage = new Transform({
+      objectMode: true,
+      transform: (event, _encoding, done) =>
+        event.delta === "a"
+          ? until(() => stage.writableLength > 1).then(() => done(null, event))
+          : throwing(),
+    });
+    const out = sink();
+    const error = await rejection(pipeline(toRunOutputReadable(result), stage, createNdjsonTransform(), out));
+    expect([error, textOf(out.records()), result.cancelled]).to.deep.equal([boom, "a", true]);
+  });
+
+  it("may be the destination, whose throw stops the run and rejects pipeline", async () => {
+    const result = await start([["a", gate().model]]);
+    const error = await rejection(
+      pipeline(toRunOutputReadable(result), createNdjsonTransform(), sink(throwing)),
+    );
+    expect([error, result.cancelled]).to.deep.equal([boom, true]);
+  });
+
   it("takes only its own branch with it", async () => {
     const setup = heldInTool();
     const events = toRunOutputReadable(await stream(setup.agent), ALL);
@@ -385,6 +414,63 @@ describe("a stage of the user's that fails", () => {
     await until(() => result.cancelled).then(() => sleep(20));
     expect((await receive(await serve((res) => body.pipe(res)))).isBroken).to.equal(true);
     expect(printed).to.include(boom.stack);
+  });
+});
+
+describe("a stage that ends its output early", () => {
+  /** Lets one event through. Unless it `goesOn`, it never takes another. */
+  const firstOnly = (goesOn = true) => {
+    let count = 0;
+    return new Transform({
+      objectMode: true,
+      transform(event, _encoding, done) {
+        if (count++ === 0) for (const each of [event, null]) this.push(each);
+        if (goesOn) done();
+      },
+    });
+  };
+
+  it("cancels the run, and lets pipeline resolve once a slow destination has the line", async () => {
+    const [result, ended, out] = [await start([["a", "b", gate().model]]), deferred(), sink(() => sleep(20))];
+    const events = toRunOutputReadable(result, { onEnd: ended.resolve });
+    await pipeline(events, firstOnly(), createNdjsonTransform(), out);
+    expect([textOf(out.records()), (await ended.promise).status]).to.deep.equal(["a", "disconnected"]);
+  });
+
+  it("ends the body cleanly, and raises no error of a run that had failed meanwhile", async () => {
+    const result = await start([["a", "b", fail(boom)]]);
+    const events = toRunOutputReadable(result);
+    await afterFailure(result);
+    const client = await serve((res) => events.pipe(firstOnly()).pipe(createNdjsonTransform()).pipe(res));
+    const [{ bytes, isBroken }] = await Promise.all([receive(client), closed(events)]);
+    expect([textOf(parseLines(bytes)), isBroken, events.errored]).to.deep.equal(["a", false, null]);
+  });
+
+  it("is not waited for when it takes nothing more", async () => {
+    const events = toRunOutputReadable(await start([["a", gate().model]]));
+    events.pipe(firstOnly(false)).pipe(createNdjsonTransform()).pipe(sink());
+    await finished(events);
+  });
+
+  it("leaves the run to another branch", async () => {
+    const [setup, cut, whole] = [heldInTool(), sink(), sink()];
+    const events = toRunOutputReadable(await stream(setup.agent));
+    events.pipe(firstOnly()).pipe(createNdjsonTransform()).pipe(cut);
+    events.pipe(createNdjsonTransform()).pipe(whole);
+    await finished(cut).then(setup.held.open);
+    await finished(whole);
+    expect(whole.records().at(-1).type).to.equal("completed");
+  });
+
+  it("is not a Duplex whose other side has ended", async () => {
+    const [setup, out] = [heldInTool(), sink()];
+    const duplex = new Duplex({ read: () => duplex.push(null), write: out.write.bind(out) });
+    linesOf(await stream(setup.agent))
+      .pipe(duplex)
+      .resume();
+    await once(duplex, "end").then(setup.held.open);
+    await finished(duplex);
+    expect(out.records().at(-1).type).to.equal("completed");
   });
 });
 
