@@ -45,6 +45,18 @@ describe("the samples on adding stream stages", () => {
     expect(events.at(-1)).to.include({ type: "completed", finalOutput: "ab" });
   });
 
+  it("stop the run whose stream Fastify drops because a hook threw", async () => {
+    const setup = heldInTool();
+    const { app } = await runSample('Fastify().post("/answer"', setup.agent);
+    app.addHook("onSend", async (_request, _reply, payload) => {
+      await setup.held.reached;
+      if (payload.pipe) throw new Error("The hook failed.");
+    });
+    await app.ready();
+    expect((await fetch(`${await listen(app.server)}/answer`, { method: "POST" })).status).to.equal(500);
+    await setup.held.aborted;
+  });
+
   it("lose no line behind a generator stage", async () => {
     const { answerPlainly } = await runSample(
       "function answerPlainly",
