@@ -9,6 +9,7 @@ import {
   symlinkSync,
   writeFileSync,
 } from "node:fs";
+import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect } from "chai";
@@ -18,6 +19,8 @@ import { defer, freePort, root } from "../../support/resources.js";
 import { eventually } from "./shop.js";
 
 const here = join(root, "spec/e2e/pages");
+// Outside the repository, since `npm test` would run the *.spec.js files that some of the packages have.
+const installed = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "run-output-stream/pages");
 const read = (...path) => readFileSync(join(...path), "utf8");
 const env = {
   PATH: join(root, "node_modules/.bin") + delimiter + process.env.PATH,
@@ -34,10 +37,12 @@ async function shell(command, cwd) {
 
 /** Installs the front ends, unless they were last installed from this lock file. */
 async function install() {
-  const stamp = join(here, "node_modules/installed-lock.json");
+  const stamp = join(installed, "node_modules/installed-lock.json");
   if (existsSync(stamp) && read(stamp) === read(here, "package-lock.json")) return;
-  await shell("npm ci --no-audit --no-fund", here);
-  cpSync(join(here, "package-lock.json"), stamp);
+  for (const name of ["package.json", "package-lock.json", ".npmrc"])
+    cpSync(join(here, name), join(installed, name));
+  await shell("npm ci --no-audit --no-fund", installed);
+  cpSync(join(installed, "package-lock.json"), stamp);
 }
 
 /**
@@ -59,7 +64,7 @@ export function useProject(page, adaptServer = (code) => code) {
     mkdirSync(join(root, "coverage"), { recursive: true });
     // Inside the package, `run-output-stream` resolves to the build.
     folder = mkdtempSync(join(root, "coverage/page-"));
-    symlinkSync(join(here, "node_modules"), join(folder, "node_modules"));
+    symlinkSync(join(installed, "node_modules"), join(folder, "node_modules"));
     for (const { code } of own) {
       const name = /^\/\/ (\S+\.tsx?)\n/.exec(code)?.[1];
       if (name) writeFileSync(join(folder, name), name === "server.ts" ? adaptServer(code) : code);
