@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -224,6 +224,13 @@ describe("the manual", () => {
     expect(textOf(parseLines(readFileSync("bad.ndjson")))).to.equal("b");
     expect(await answerIn("good.ndjson")).to.equal("a");
     expect((await rejection(answerIn("bad.ndjson"))).code).to.equal("truncated");
+  });
+
+  it("has a recipe that sends an export again although its last line is torn", async () => {
+    const { sendAgain } = await runSample("function sendAgain");
+    writeFileSync("runs.ndjson", '{"type":"text_delta","delta":"a","runIndex":0}\n{"type":"comple');
+    const url = await listen(createServer((_req, res) => sendAgain("runs.ndjson", 0, res)));
+    expect(await (await fetch(url)).text()).to.equal('{"type":"text_delta","delta":"a"}\n');
   });
 
   it("has a page on tools that shows a report, an output and a sub-agent's own call", async () => {
