@@ -9,7 +9,7 @@ import {
   refusal,
 } from "../protocol/requests.js";
 import type { AnyAgent } from "../sdk/events.js";
-import type { FollowOptions } from "../store/run-store.js";
+import { type FollowOptions, IS_CLOSED } from "../store/run-store.js";
 import { cleanItems } from "./clean-items.js";
 import type { Turn, TurnRun } from "./facts.js";
 import { followTurn } from "./follow.js";
@@ -22,13 +22,14 @@ import {
   type ChatRunOptions,
   type ChatsOptions,
   checkCount,
+  checkObject,
   checkOptions,
   OTHER_HISTORIES,
 } from "./options.js";
 import { type Instance, startRun } from "./owner.js";
 import { planRequest, stillRunning } from "./plan.js";
 import { appendTo, type Snapshot, type StoredTurn } from "./snapshot.js";
-import { ownedRun, stopTurn } from "./stop.js";
+import { ownedRun, stopTurn, waitForEnd } from "./stop.js";
 import { viewOf } from "./turn-lines.js";
 
 /** Chooses a page of a chat's turns. */
@@ -100,7 +101,12 @@ export function createChats<TAgent extends AnyAgent, TContext = unknown>(
     const { runId } = turn.runs.at(-1) as TurnRun;
     const live = started ?? (turn.end ? undefined : await store.follow(runId).catch(() => undefined));
     const stop = () => cancel(journal, ({ runs }) => runs.at(-1)?.runId === runId);
-    return followTurn({ journal, version }, turn, { after, live, stop });
+    return followTurn({ journal, version }, turn, {
+      after,
+      live,
+      stop,
+      isClosed: Reflect.get(store, IS_CLOSED),
+    });
   }
 
   return {
@@ -122,7 +128,7 @@ export function createChats<TAgent extends AnyAgent, TContext = unknown>(
         const plan = planRequest(situation, request, fresh);
         if (plan.action === "refuse") throw plan.error;
         if (plan.action === "follow") return follow(chat, plan.turn, plan.after);
-        if (plan.action === "wait") return stopTurn(instance, chat, plan.turn).then(() => undefined);
+        if (plan.action === "wait") return waitForEnd(instance, chat, plan.turn).then(() => undefined);
         const started = await startRun(instance, chatId, chat, plan.additions, runOptions as ChatRunOptions);
         if (!started) return undefined;
         return follow(
@@ -134,8 +140,8 @@ export function createChats<TAgent extends AnyAgent, TContext = unknown>(
       });
     },
 
-    async follow(chatId, { after } = {}) {
-      const count = parseAfter(after);
+    async follow(chatId, given) {
+      const count = parseAfter(checkObject(given).after);
       const [stored] = await withChat(journalOf(chatId), [], async (chat) => {
         const turn = await latestTurn(chat);
         return turn?.runs.length ? [await follow(chat, turn, count)] : [];
@@ -143,11 +149,13 @@ export function createChats<TAgent extends AnyAgent, TContext = unknown>(
       return stored;
     },
 
-    async cancel(chatId, { turnId } = {}) {
+    async cancel(chatId, given) {
+      const { turnId } = checkObject(given);
       return cancel(journalOf(chatId), ({ id, message }) => [undefined, id, message?.id].includes(turnId));
     },
 
-    async turns(chatId, { limit, before } = {}) {
+    async turns(chatId, given) {
+      const { limit, before } = checkObject(given);
       const count = checkCount("limit", limit);
       const tags = before === undefined ? [] : [TAGS.turn(before)];
       const turns = await withChat(journalOf(chatId), tags, async (chat) => {

@@ -80,6 +80,8 @@ export interface Step {
   after: number;
   /** A handoff's input filter has kept results of the step before out of this step's request. */
   isFiltered?: boolean | undefined;
+  /** The ids of its calls that the user has rejected. */
+  rejected?: string[] | undefined;
 }
 
 /** One of a turn's runs. */
@@ -138,8 +140,8 @@ export function addFacts(turn: Turn, facts: Fact[]): Turn {
       turn.agent = fact.agent ?? turn.agent;
       turn.asked = undefined;
     } else if (fact.type === "items") {
-      const { after, isFiltered, items = [] } = turn.steps.pop() as Step;
-      turn.steps.push({ after, isFiltered, items: items.concat(fact.items) });
+      const { after, isFiltered, rejected, items = [] } = turn.steps.pop() as Step;
+      turn.steps.push({ after, isFiltered, rejected, items: items.concat(fact.items) });
     } else if (fact.type === "turn") Object.assign(turn, fact);
     else if (fact.type === "run") addRun(turn, fact);
     else if (fact.type === "checked") turn.isChecked = true;
@@ -169,6 +171,13 @@ function addRun(turn: Turn, { runId, decisions, results }: Answers & { runId: st
 }
 
 function addAnswers(turn: Turn, answers: Answers, isLeft: boolean): void {
+  const isRejected = (id?: string) =>
+    answers.decisions?.some((each) => each.approvalId === id && !each.approved);
+  const rejected = turn.asked?.approvals.flatMap(({ approvalId, callId }) =>
+    isRejected(approvalId) ? callId : [],
+  );
+  const step = rejected?.length ? turn.steps.pop() : undefined;
+  if (step) turn.steps.push({ ...step, rejected: (step.rejected ?? []).concat(rejected ?? []) });
   turn.asked = turn.asked && { ...turn.asked, ...answers };
   turn.lines.push(...answerPause(turn.lines.pop(), answers, isLeft));
 }

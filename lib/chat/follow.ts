@@ -83,37 +83,42 @@ export async function readToEnd(
   return turn;
 }
 
-/**
- * Returns a turn as one sequence, from after its first `after` records to the end of its current run.
- * @param live that run in a store, which is faster than the journal.
- */
+/** How a turn is followed. */
+export interface Following {
+  /** How many of its records to leave out. */
+  after: number;
+  /** Its current run in a store, which is faster than the journal. */
+  live: StoredRun | undefined;
+  stop(): Promise<unknown>;
+  /** This instance is shutting down, so a follower of another's run is cut and can resume elsewhere. */
+  isClosed(): boolean;
+}
+
+/** Returns a turn as one sequence, up to the end of its current run. */
 export function followTurn(
   snapshot: Pick<Snapshot, "journal" | "version">,
   turn: StoredTurn,
-  {
-    after,
-    live,
-    stop,
-  }: { after: number; live: StoredRun | undefined; stop(runId: string): Promise<unknown> },
+  { after, live, stop, isClosed }: Following,
 ): StoredRun {
   const { runId, after: before } = turn.runs.at(-1) as TurnRun;
   const inStore = linesOf(live);
 
   function open(from: number): LineSource {
-    if (!inStore) return openJournalLines(snapshot, turn, from);
+    if (!inStore) return openJournalLines(snapshot, turn, from, isClosed);
     const source = inStore.open(Math.max(from - before, 0));
     const earlier = from < before ? [encodeLines(turn.lines.slice(from, before))] : [];
     return earlier.length > 0 ? mapSource(source, () => earlier.pop() ?? source.read()) : source;
   }
 
   const total = turn.end ? turn.lines.length : inStore?.total && before + inStore.total;
-  return toStoredRun(runId, { after, total, turnId: turn.id, open, stop: () => stop(runId) });
+  return toStoredRun(runId, { after, total, turnId: turn.id, open, stop });
 }
 
 function openJournalLines(
   snapshot: Pick<Snapshot, "journal" | "version">,
   turn: StoredTurn,
   from: number,
+  isClosed: () => boolean,
 ): LineSource {
   const run = new MemoryRun();
   const follower = run.open(0);
@@ -124,7 +129,11 @@ function openJournalLines(
     run.append(encodeLines(added), end !== undefined);
   };
   onLines(turn);
-  readToEnd(snapshot, turn, () => isOpen, onLines).catch((thrown) => {
+  const isWanted = () => {
+    if (isClosed()) throw new Error("The follower was cut because the chat's store was closed.");
+    return isOpen;
+  };
+  readToEnd(snapshot, turn, isWanted, onLines).catch((thrown) => {
     error = toError(thrown);
     run.append(encodeLines([]), true);
   });

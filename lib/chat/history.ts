@@ -41,12 +41,18 @@ export function inputOf(earlier: Turn[], turn: Turn): AgentInputItem[] {
 
 /** Returns the items of each step that a regenerate keeps: those up to the last call that has, or may have, run. */
 export function keptSteps(turn: Turn): AgentInputItem[][] {
-  const hasRun = (item: AgentInputItem) => {
+  const hasRun = (item: AgentInputItem, { rejected }: Step) => {
     const result = readResult(item);
-    return result !== undefined && result.output !== NOT_RUN && result.output !== NOT_RESUMED;
+    // A generated picture is part of the answer that the user wants again.
+    if (!result || readCall(item)?.name === "image_generation_call") return false;
+    return (
+      !rejected?.includes(result.call.callId) && result.output !== NOT_RUN && result.output !== NOT_RESUMED
+    );
   };
   const steps = stepItems(turn, new Set(turn.setAside));
-  const kept = steps.slice(0, steps.findLastIndex((items) => items.some(hasRun)) + 1);
+  const count =
+    steps.findLastIndex((items, at) => items.some((item) => hasRun(item, turn.steps[at] as Step))) + 1;
+  const kept = steps.slice(0, count);
   const last = kept.pop();
   return last ? [...kept, last.slice(0, last.findLastIndex(readResult) + 1)] : [];
 }

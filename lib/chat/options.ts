@@ -1,3 +1,4 @@
+import { inspect } from "node:util";
 import type { Runner, StreamRunOptions } from "@openai/agents";
 import type { RunOutcome } from "../run/outcome.js";
 import type { AnyAgent } from "../sdk/events.js";
@@ -100,7 +101,13 @@ export function checkOptions(options: ChatsOptions) {
 /** Returns a count of turns, which by default has no limit. @throws RangeError unless it is a whole number. */
 export function checkCount(name: string, count: unknown = Infinity): number {
   if (count === Infinity || (Number.isInteger(count) && (count as number) >= 0)) return count as number;
-  throw new RangeError(`${name} must be a whole number of at least 0, not ${String(count)}.`);
+  throw new RangeError(`${name} must be a whole number of at least 0, not ${inspect(count)}.`);
+}
+
+/** Returns a method's options. An id in their place would be ignored, and a Stop would then hit any turn. */
+export function checkObject<T extends object>(options: T | undefined): Partial<T> {
+  if (options === undefined || (typeof options === "object" && options !== null)) return options ?? {};
+  throw new TypeError(`The options must be an object, not ${inspect(options)}.`);
 }
 
 /** Recognises an agent by its shape, since the SDK's two builds have separate classes. */

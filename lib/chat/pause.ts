@@ -57,6 +57,13 @@ export function nameApprovals(
 
 /** Returns what is stored of a paused run. @param input the turn's input, which the journal has already. */
 export function toPause(result: StreamedRun, approvals: Pause["approvals"], input: AgentInputItem[]): Pause {
+  // The SDK cannot read its own state back if a guardrail has given no `outputInfo`.
+  for (const each of [
+    ...result.inputGuardrailResults,
+    ...result.toolInputGuardrailResults,
+    ...result.toolOutputGuardrailResults,
+  ])
+    Object.assign(each, { output: { ...each.output, outputInfo: each.output.outputInfo ?? null } });
   // The context need not be fit for JSON at all.
   const { runContext } = result;
   const { context } = runContext;

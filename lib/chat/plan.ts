@@ -7,9 +7,11 @@ import {
   type Refusal,
   refusal,
 } from "../protocol/requests.js";
+import { readCall } from "../sdk/tools/tool-items.js";
 import type { Fact, Turn, TurnRun } from "./facts.js";
 import { keptSteps } from "./history.js";
 import { TAGS } from "./journal.js";
+import type { Pause } from "./pause.js";
 import type { Addition, StoredTurn } from "./snapshot.js";
 import { keptLines, viewOf } from "./turn-lines.js";
 
@@ -36,7 +38,7 @@ export interface Fresh {
 export type Plan =
   | { action: "follow"; turn: StoredTurn; after: number }
   | { action: "refuse"; error: Refusal }
-  /** The latest turn is being stopped, and the request has its turn after that. */
+  /** The latest turn's run is being stopped, or will pause again on the calls that the request answers. */
   | { action: "wait"; turn: StoredTurn }
   | { action: "start"; additions: Addition[] };
 
@@ -103,9 +105,11 @@ function planAnswers({ latest, named = latest }: Situation, request: ChatRequest
     (decision) => !runs.some((run) => hasDecision(run, decision)),
   );
   const results = named && awaited(named, request);
-  const approvals = named?.end?.pause?.approvals ?? [];
+  // An approval gets a new id once a decision on another has resumed the run.
+  const approvals = named && !(named.asked?.decisions?.length && !named.end) ? openCalls(named) : [];
   const isAwaited = ({ approvalId }: Decision) => approvals.some((each) => each.approvalId === approvalId);
   if ((decisions.length > 0 || results) && decisions.every(isAwaited)) {
+    if (named && !named.end) return { action: "wait", turn: named };
     const tags = decisions.map(({ approvalId }) => TAGS.decision(approvalId));
     return { action: "start", additions: [{ facts: [{ type: "run", runId, decisions, results }], tags }] };
   }
@@ -132,9 +136,17 @@ function isAbout({ id, message }: Turn, { turnId = id }: ChatRequest): boolean {
   return turnId === id || turnId === message?.id;
 }
 
+/** Returns the calls of a turn's pause. While a resume is going, those are the ones that it has no result for. */
+function openCalls({ end, asked }: Turn): Pause["approvals"] {
+  if (end) return end.pause?.approvals ?? [];
+  return (
+    asked?.approvals.filter(({ callId }) => !asked.results?.some((result) => result.callId === callId)) ?? []
+  );
+}
+
 /** Returns the request's results for the calls that this turn's page has been asked to run, if it has any. */
 function awaited(turn: Turn, request: ChatRequest): PageResult[] | undefined {
-  const asked = isAbout(turn, request) ? (turn.end?.pause?.approvals ?? []) : [];
+  const asked = isAbout(turn, request) ? openCalls(turn) : [];
   const results = asked.flatMap(
     ({ inBrowser, callId }) =>
       (inBrowser && request.results?.find((result) => result.callId === callId)) || [],
@@ -155,10 +167,12 @@ function keptFacts(retried: Turn, number: number): Fact[] {
   const suspects = retried.suspects
     .filter((name) => Number.parseInt(name, 10) === retried.number)
     .map((name) => name.replace(/^\d+/, `${number}`));
+  const steps = keptSteps(retried);
+  const callIds = new Set(steps.flat().map((item) => readCall(item)?.callId));
   return [
     ...(retried.isChecked && !retried.end?.isBlocked ? [{ type: "checked" } as const] : []),
     ...(suspects.length > 0 ? [{ type: "blame" as const, suspects, setAside: [] }] : []),
-    ...keptSteps(retried).flatMap((items): Fact[] => [{ type: "step" }, { type: "items", items }]),
-    { type: "sent", lines: viewOf(retried).parts.flatMap(keptLines) },
+    ...steps.flatMap((items): Fact[] => [{ type: "step" }, { type: "items", items }]),
+    { type: "sent", lines: viewOf(retried).parts.flatMap((part) => keptLines(part, callIds)) },
   ];
 }

@@ -1,10 +1,10 @@
 // Stops a chat's run from any instance.
 import { setTimeout as sleep } from "node:timers/promises";
-import { refusal } from "../protocol/requests.js";
 import { DEFAULT_GRACE_MS } from "../run/run.js";
-import type { TurnRun } from "./facts.js";
+import type { Turn, TurnRun } from "./facts.js";
 import { readToEnd } from "./follow.js";
 import { endingRun, type Instance, type OwnedRun } from "./owner.js";
+import { stillRunning } from "./plan.js";
 import { appendTo, type Snapshot, type StoredTurn } from "./snapshot.js";
 
 /** Returns a turn's current run, if this instance owns it or the caller is its `onEnd`. */
@@ -32,14 +32,20 @@ export async function stopTurn(
     instance.store.cancel((turn.runs.at(-1) as TurnRun).runId).catch(() => {});
   }
 
+  const isCancelled = await owned?.stop();
+  const { end } = await waitForEnd(instance, chat, turn);
+  return isCancelled ?? end?.status === "cancelled";
+}
+
+/** Resolves with the latest turn once the ending of its run is saved. */
+export function waitForEnd(instance: Instance, chat: Snapshot, turn: StoredTurn): Promise<Turn> {
+  const owned = ownedRun(instance, turn);
   const waiting = new AbortController();
-  const ended = owned
-    ? owned.stop().then((isCancelled) => owned.done.then(() => isCancelled))
-    : readToEnd(chat, turn, () => !waiting.signal.aborted).then(({ end }) => end?.status === "cancelled");
-  // The owner waits for the run's tools, and may take a lease to save. Only its `onEnd` or its log can take longer.
+  const ended = owned?.done.then(() => owned.turn) ?? readToEnd(chat, turn, () => !waiting.signal.aborted);
+  // After a Stop, the owner waits for the run's tools and may take a lease to save. Only `onEnd` or a log takes longer.
   const limitMs = (instance.startOptions.toolGraceMs ?? DEFAULT_GRACE_MS) + 2 * instance.leaseMs;
-  const late = sleep(Math.min(limitMs, 2 ** 31 - 1), undefined, waiting).then(() => {
-    throw refusal("turn_running", "The last message is still being stopped.");
-  });
+  const late = sleep(Math.min(limitMs, 2 ** 31 - 1), undefined, waiting).then(() =>
+    Promise.reject(stillRunning()),
+  );
   return Promise.race([ended, late]).finally(() => waiting.abort());
 }

@@ -87,13 +87,15 @@ export function answerPause(
   return isLeft ? [paused, [{ ...last, finishReason: "stop", interruptions: [] }]] : [paused];
 }
 
-/** Restates a part that a regenerate keeps, so that the page goes on showing it. */
-export function keptLines(part: RunPart): Line[] {
+/** Restates a part that a regenerate keeps, so that the page goes on showing it. `callIds` are those of the kept calls. */
+export function keptLines(part: RunPart, callIds: Set<string | undefined>): Line[] {
   if (part.type === "agent") return [[{ type: "agent_updated", agent: { name: part.name } }]];
-  if (part.type === "file") return [[part]];
-  if (part.type !== "tool" || part.state === "awaiting_approval" || part.state === "not_run") return [];
-  const { state, output } = part;
-  const status = state === "ok" || state === "failed" ? state : "unknown";
+  if (part.type !== "tool") return part.type === "file" && callIds.has(part.callId) ? [[part]] : [];
+  const { output, approvalId } = part;
+  const state = part.state === "awaiting_approval" ? "not_run" : part.state;
+  // A call that was approved inside a sub-agent has a part of its own, but no item.
+  if (!callIds.has(part.callId) && (!approvalId || state === "not_run")) return [];
+  const status = state === "ok" || state === "failed" || state === "not_run" ? state : "unknown";
   return [
     [{ type: "tool_call", item: { ...nameOf(part), arguments: part.arguments } }],
     [{ type: "tool_output", item: nameOf(part), output, status }],

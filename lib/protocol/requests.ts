@@ -223,13 +223,13 @@ function checkContent(content: unknown): ChatMessage["content"] {
       : listAt(content, "message.content", LIMITS.parts).map(checkPart);
   const text = parts.map((part) => part.text ?? "").join("");
   if (text.length > LIMITS.textLength)
-    throw refusal("too_large", `message.content can have at most ${LIMITS.textLength} characters of text.`);
+    throw refusal("too_large", `A message can have at most ${LIMITS.textLength} characters of text.`);
   if (parts.every(({ type }) => type === "input_text") && !text.trim())
-    throw refusal("invalid_request", "message.content is blank.");
+    throw refusal("invalid_request", "The message is blank.");
   if (parts.flatMap(Object.values).reduce((sum, { length }) => sum + length, 0) > LIMITS.contentLength)
     throw refusal(
       "too_large",
-      `message.content can have at most ${LIMITS.contentLength} characters with its files.`,
+      `A message can have at most ${LIMITS.contentLength} characters with its files.`,
     );
   return typeof content === "string" ? content : (parts as unknown as ChatMessage["content"]);
 }

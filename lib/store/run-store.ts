@@ -61,6 +61,9 @@ export interface RunStore {
  */
 export const KEEPER = Symbol.for("run-output-stream.lineKeeper");
 
+/** The method through which a chat asks whether its store is closed. */
+export const IS_CLOSED = Symbol.for("run-output-stream.isClosed");
+
 type Begin = Parameters<RunStore["start"]>[0];
 type Reading = ReturnType<typeof readLines>;
 
@@ -203,6 +206,7 @@ export function storeOn(storage: Storage): RunStore {
     cancel: async (runId) => isRunId(runId) && storage.cancel(runId),
     close,
     [Symbol.asyncDispose]: () => close(),
+    ...{ [IS_CLOSED]: () => isClosed },
   };
 }
 

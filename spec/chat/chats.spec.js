@@ -232,6 +232,8 @@ describe("chats", () => {
       "migrateFrom",
     );
     expect((await rejection(createChats(good).turns("c", { limit: 1.5 }))).message).to.include("limit");
+    for (const method of ["cancel", "turns", "follow"])
+      expect((await rejection(createChats(good)[method]("c", "m1"))).message).to.include("must be an object");
     expect((await rejection(createChats(good).turns(""))).message).to.include("chatId");
     expect(
       (await rejection(createChats(good).send("c", text("a"), { conversationId: "x" }))).message,

@@ -21,6 +21,7 @@ import {
   makeStrictAgent,
   makeTool,
   message,
+  nextTurn,
   passes,
   ScriptModel,
   slowGuardrail,
@@ -342,6 +343,36 @@ describe("a regenerate", () => {
     expect((await rejection(play(decide(paused, true)))).code).to.equal("not_awaited");
   });
 
+  it("asks again after a rejection and draws a picture anew, but shows a rejected call that it must keep", async () => {
+    const picture = (id) => ({
+      type: "hosted_tool_call",
+      id,
+      name: "image_generation_call",
+      status: "completed",
+      output: "AAAA",
+      providerData: { type: "image_generation_call" },
+    });
+    const scripts = [
+      ...[[call("f", "c0"), call("pay", "c1")], [call("pay", "c2")]],
+      ...[
+        [picture("p1"), message("One.")],
+        [picture("p2"), message("Again.")],
+      ],
+    ];
+    const { chats, play, input } = openChats(
+      scripts,
+      { tools: [makeTool("f"), asks()] },
+      { emitFiles: true },
+    );
+    await play(decide(await play(decide(await play(text("one")), false)), false));
+    await play(again("one"));
+    expect(input().join()).to.match(/^user one,call f,call pay,result ok,result [^,]*$/);
+    const { parts } = (await chats.turns("c"))[0].view;
+    expect(
+      parts.flatMap(({ callId, state = "file" }) => (callId ? `${callId} ${state}` : [])),
+    ).to.have.members(["c0 ok", "c1 not_run", "p2 ok", "p2 file"]);
+  });
+
   it("is a known message under a new requestId, while an id that is known follows its own run", async () => {
     const { play, shown } = openChats([["1"], ["2"]]);
     const answers = [];
@@ -485,6 +516,38 @@ describe("a chat's pause", () => {
     expect((await rejection(play({ ...result("Oslo"), turnId: "other" }))).code).to.equal("not_awaited");
     await play({ decisions: [{ approvalId, approved: true }], ...result("Bergen") });
     expect(input().slice(-2)).to.deep.equal(["result Oslo", "result paid"]);
+  });
+
+  it("holds an answer that comes while the other answer's run is going, in either order", async () => {
+    for (const isResultFirst of [false, true]) {
+      const [reached, release] = [deferred(), deferred()];
+      let runs = 0;
+      const options = { onEnd: () => runs++ === 1 && (reached.resolve() ?? release.promise) };
+      const { chats, play, input } = openChats(
+        [[call("locate", "b1"), call("pay", "c1")], ["ok"]],
+        { tools: [locate(), asks()] },
+        options,
+      );
+      const [, { approvalId }] = (await play(text("one"))).at(-1).interruptions;
+      const answers = [{ decisions: [{ approvalId, approved: true }] }, result("Oslo")];
+      const [first, second] = isResultFirst ? answers.reverse() : answers;
+      await chats.send("c", first);
+      await reached.promise;
+      const playing = play(second);
+      await nextTurn().then(release.resolve);
+      expect([textOf(await playing), input().slice(-2).sort()]).to.deep.equal([
+        "ok",
+        ["result Oslo", "result paid"],
+      ]);
+    }
+  });
+
+  it("resumes after a guardrail that gave no outputInfo", async () => {
+    const { play } = openChats([[call("pay", "c1")], ["Paid."]], {
+      tools: [asks()],
+      inputGuardrails: passes,
+    });
+    expect(textOf(await play(decide(await play(text("one")), true)))).to.equal("Paid.");
   });
 
   it("that is left has the results that came with the message, says that the others may have run, and asks no more", async () => {

@@ -489,6 +489,18 @@ describe("a chat whose store", () => {
     expect([textOf(await collect(await other.send("c", decision))), pay.runs]).to.deep.equal(["Paid.", 1]);
   });
 
+  it("is closed cuts the followers of another instance's run, so that they do not hold up a shutdown", async () => {
+    const [store, held] = [createRunStore(), gate()];
+    const { chats, other } = open([["A", held.model]], {}, { store });
+    await other.send("c", text("one"));
+    const { events, error } = await drain(await chats.follow("c"), () => store.close());
+    expect([textOf(events), error.message.includes("closed"), await other.cancel("c")]).to.deep.equal([
+      "A",
+      true,
+      true,
+    ]);
+  });
+
   it("is down follows and stops through the storage", async () => {
     const held = gate();
     const store = {
