@@ -44,7 +44,8 @@ export function holdLease(
   let rejectSaves: (error: Error) => void;
   const whenLost = new Promise<never>((_, reject) => (rejectSaves = reject));
   whenLost.catch(() => {});
-  const timer = setInterval(tick, Math.min(POLL_MS, leaseMs / 6));
+  // The run's own work keeps the process alive. Its lease is no reason to.
+  const timer = setInterval(tick, Math.min(POLL_MS, leaseMs / 6)).unref();
 
   function lose(because: string): void {
     if (lost) return;
