@@ -108,15 +108,16 @@ export async function untilSettled<T>(
   { leaseMs }: Journal,
   attempt: () => Promise<T | undefined>,
 ): Promise<T> {
-  let deadline: number | undefined;
-  for (let pause = 1; ; pause = Math.min(2 * pause, POLL_MS)) {
-    const isLastTry = performance.now() > (deadline ?? Infinity);
-    const result = await attempt();
-    if (result !== undefined) return result;
-    if (isLastTry) throw refusal("chat_busy", "The chat is busy with another request.");
-    deadline ??= performance.now() + leaseMs;
+  let result = await attempt();
+  const deadline = performance.now() + leaseMs;
+  for (let [pause, wasLastTry] = [1, false]; result === undefined; pause = Math.min(2 * pause, POLL_MS)) {
+    if (wasLastTry) throw refusal("chat_busy", "The chat is busy with another request.");
+    // An attempt may outlast the deadline by waiting for a run's end, and one more then follows it.
+    wasLastTry = performance.now() > deadline;
     await sleep(pause * Math.random());
+    result = await attempt();
   }
+  return result;
 }
 
 /** Parses an entry. @throws an error that names the chat, if the storage has changed or lost it. */

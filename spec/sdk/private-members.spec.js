@@ -6,9 +6,9 @@ import { ALL, expectStopped, logged, sent, textOf, typesOf } from "../support/ob
 import { root } from "../support/resources.js";
 import { call, heldInTool, makeAgent, makeTool, passes, start, stream } from "../support/script.js";
 
-/** `_destroy` belongs to the documented interface of Node's streams. */
+/** `_destroy` and `_write` belong to the documented interface of Node's streams. */
 const membersIn = (file) => [
-  ...new Set(readFileSync(join(root, "lib", file), "utf8").match(/(?<=\.)_(?!destroy\b)[a-z]\w+/g)),
+  ...new Set(readFileSync(join(root, "lib", file), "utf8").match(/(?<=\.)_(?!(?:destroy|write)\b)[a-z]\w+/g)),
 ];
 
 /** The result as an SDK without `name` would give it. The SDK itself keeps the real one. */
