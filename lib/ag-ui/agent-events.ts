@@ -16,6 +16,8 @@ export function agentEvents(
   subagentRunId?: string,
 ): SubAgentListener {
   const send = (event: AgentEvent) => response.send(subagentRunId ? { ...event, subagentRunId } : event);
+  /** The client posts it back, and so names its branch of the chat. */
+  const turn = response.isTurn ? { turnId: response.id } : undefined;
   const withArguments = new WeakSet<Call>();
   let messageId = "";
   let deltaOf: (delta: string) => string;
@@ -25,7 +27,7 @@ export function agentEvents(
   let stepName: string | undefined;
 
   function startCall({ id, item, inPage }: Call): void {
-    const metadata = { inBrowser: Boolean(inPage) };
+    const metadata = { inBrowser: Boolean(inPage), ...turn };
     send({ type: "TOOL_CALL_START", toolCallId: id, toolCallName: qualifiedName(item), metadata });
   }
 
@@ -49,11 +51,10 @@ export function agentEvents(
       deltaOf = withDelta<Extract<AgentEvent, { delta: string }>>({ type, messageId, subagentRunId });
       if (kind === "text") {
         textId = messageId;
-        const metadata = response.isTurn ? { turnId: response.id } : undefined;
-        return send({ type: "TEXT_MESSAGE_START", messageId, role: "assistant", metadata });
+        return send({ type: "TEXT_MESSAGE_START", messageId, role: "assistant", metadata: turn });
       }
       send({ type: "REASONING_START", messageId });
-      send({ type: "REASONING_MESSAGE_START", messageId, role: "reasoning" });
+      send({ type: "REASONING_MESSAGE_START", messageId, role: "reasoning", metadata: turn });
     },
     textDelta(text) {
       ids.counts[openKind] += text.length;

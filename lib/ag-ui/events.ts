@@ -6,7 +6,7 @@ import type { AgUiMessage, CallMetadata, FileContent } from "./to-ag-ui-messages
 /** An event that one agent gives. A sub-agent's has its `subagentRunId`. */
 export type AgentEvent = { subagentRunId?: string | undefined } & (
   | { type: "TEXT_MESSAGE_START"; messageId: string; role: "assistant"; metadata?: { turnId: string } }
-  | { type: "REASONING_MESSAGE_START"; messageId: string; role: "reasoning" }
+  | { type: "REASONING_MESSAGE_START"; messageId: string; role: "reasoning"; metadata?: { turnId: string } }
   | { type: "TEXT_MESSAGE_CONTENT" | "REASONING_MESSAGE_CONTENT"; messageId: string; delta: string }
   | {
       type: "TEXT_MESSAGE_END" | "REASONING_START" | "REASONING_MESSAGE_END" | "REASONING_END";

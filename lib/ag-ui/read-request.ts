@@ -29,7 +29,7 @@ export type AgUiRequest = ChatRequest &
   };
 
 type Fields = Record<string, unknown>;
-type PostedCall = { id?: unknown; metadata?: { inBrowser?: unknown } | null } | null;
+type PostedCall = { id?: unknown; metadata?: { inBrowser?: unknown; turnId?: unknown } | null } | null;
 
 const MAX_CONTEXT_ENTRIES = 1000;
 /** AG-UI forbids failing a run for a part that we cannot use, and a message cannot be empty. */
@@ -77,15 +77,19 @@ export function readAgUiRequest(body: unknown, { branches }: ReaderOptions = {})
     message: { id: idAt(id, `${field}.id`), content: toUserContent(content, `${field}.content`) },
     replace: (forwardedProps as Fields | null | undefined)?.replace === true,
     requestId: runId,
-    after: branches
-      ? usableIds(earlier.map((each) => (each?.role === "user" ? each.id : each?.metadata?.turnId)))
-      : undefined,
+    after: branches ? usableIds(earlier.flatMap(turnIdsOf)) : undefined,
   };
   return { ...common, ...withResults(request, ...latestResults(earlier)) };
 }
 
 function lastQuestionIn(history: Posted[]): number {
   return history.findLastIndex((message) => message?.role === "user");
+}
+
+/** An edit or a regenerate may keep the id of the user's message, so only the answer tells such branches apart. */
+function turnIdsOf(message: Posted): unknown[] {
+  if (message?.role === "user") return [message.id];
+  return [message, ...callsOf(message)].map((each) => each?.metadata?.turnId);
 }
 
 function callsOf(message: Posted): PostedCall[] {

@@ -10,8 +10,8 @@ import { capped } from "./sizes.js";
 /** The content of an activity of the type `"file"`. */
 export type FileContent = Omit<FileRecord, "type">;
 
-/** The metadata of a call. The client posts it back, which shows the reader whose results are the server's own. */
-export type CallMetadata = { inBrowser: boolean };
+/** The metadata of a call. The client posts it back, which shows the reader whose result it is, and of which turn. */
+export type CallMetadata = { inBrowser: boolean; turnId?: string };
 
 type UserContentPart =
   | { type: "text"; text: string }
@@ -35,7 +35,7 @@ export type AgUiMessage = { id: string; subagentRunId?: string } & (
       }[];
     }
   | { role: "tool"; toolCallId: string; content: string; error?: string; metadata: { status: ToolStatus } }
-  | { role: "reasoning"; content: string }
+  | { role: "reasoning"; content: string; metadata: { turnId: string } }
   | { role: "activity"; activityType: "file"; content: FileContent }
 );
 
@@ -60,14 +60,14 @@ export function toAgUiMessages(turns: ChatTurn[]): AgUiMessage[] {
         if (part.type === "file")
           return { id: ids.nextFile(), role: "activity", activityType: "file", content: toFileContent(part) };
         if (part.type !== "tool") {
-          const said = { id: ids.next(part.type), content: part.text };
+          const said = { id: ids.next(part.type), content: part.text, metadata: { turnId } };
           ids.counts[part.type] += part.text.length;
           if (part.type === "reasoning") return { ...said, role: "reasoning" };
-          return part.text ? { ...said, role: "assistant", metadata: { turnId } } : [];
+          return part.text ? { ...said, role: "assistant" } : [];
         }
         const [id, status] = [uniqueId(part.callId), storedStatus(part, view)];
         const called = { name: qualifiedName(part), arguments: JSON.stringify(part.arguments ?? {}) };
-        const metadata = { inBrowser: Boolean(part.inBrowser) };
+        const metadata = { inBrowser: Boolean(part.inBrowser), turnId };
         const own: AgUiMessage[] = [
           { id, role: "assistant", toolCalls: [{ id, type: "function", function: called, metadata }] },
         ];
