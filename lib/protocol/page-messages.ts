@@ -40,17 +40,19 @@ export function withoutBlankText(parts: { type?: string; text?: unknown }[]): ob
 
 /**
  * Checks a request together with the results that its page has for the turn `turnId`.
- * A page posts a result again with each later request, so one that is too large is refused only if that is all it asks.
+ * A result that is too large becomes the call's error. A page cannot take it back, so a refusal would stall the turn.
  */
 export function withResults(
   request: { message?: object; decisions?: object[] },
   given: PageResult[],
   turnId: unknown,
 ): ChatRequest {
-  const asksMore = Boolean(request.message ?? request.decisions);
+  const error = `The tool ran, but its result was too large. A result can have at most ${LIMITS.resultLength} characters.`;
   const results = given
-    .filter(({ output, error }) => !asksMore || (output ?? error).length <= LIMITS.resultLength)
-    .slice(-LIMITS.results);
+    .slice(-LIMITS.results)
+    .map((result) =>
+      (result.output ?? result.error).length > LIMITS.resultLength ? { callId: result.callId, error } : result,
+    );
   return checkRequest(results.length > 0 ? { ...request, results, turnId } : request);
 }
 

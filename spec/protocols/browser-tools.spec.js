@@ -10,6 +10,7 @@ import { captureConsole } from "../support/resources.js";
 import { ask, call, fail, gate, makeAgent, makeTool, start, subAgent } from "../support/script.js";
 
 const NOTHING = { emitAgentUpdates: false, emitToolCalls: false, emitToolOutputs: false };
+const TOO_LARGE = "The tool ran, but its result was too large. A result can have at most 100000 characters.";
 const CHOICES = {
   "no event": NOTHING,
   "only calls": { ...NOTHING, emitToolCalls: true },
@@ -200,14 +201,16 @@ for (const [name, ai] of Object.entries(aiVersions)) {
       expect(setup.input()).to.deep.equal(["user one", "call locate", "result Oslo", "user two"]);
     });
 
-    it("refuses a result that is too large in a sentence, once, and takes the next message", async () => {
-      const setup = await openPages([[locating()], ["Two."]], { tools: [locate()] });
+    it("tells the model and the page that a result is too large, and answers", async () => {
+      const setup = await openPages([[locating()], ["Done."]], { tools: [locate()] });
       const page = await setup.useChat(ai, giving("a".repeat(100_001)));
       await page.sendMessage({ text: "one" });
-      await until(() => page.error);
-      expect(page.error.message).to.equal("A tool's result can have at most 100000 characters.");
-      await page.sendMessage({ text: "two" });
-      expect([summarizeUseChat(page).text, setup.posts.length]).to.deep.equal(["Two.", 3]);
+      await page.settled("completed");
+      expect([results(setup), locateParts(page)[0].errorText, setup.posts.length]).to.deep.equal([
+        [`result ${TOO_LARGE}`],
+        TOO_LARGE,
+        2,
+      ]);
     });
   });
 }
@@ -313,6 +316,18 @@ describe("a browser tool on AG-UI", () => {
       ]);
       held.open();
       await saying;
+    });
+  }
+
+  for (const length of [100_000, 100_001]) {
+    it(`is answered after a result of ${length} characters that comes with a decision`, async () => {
+      const [setup, content] = [await mixed(EVERYTHING), "a".repeat(length)];
+      const page = setup.agUi();
+      await page.say("one");
+      give(page, "c1", { content });
+      await page.play(approving(page));
+      expect(results(setup)).to.include(`result ${length > 100_000 ? TOO_LARGE : content}`);
+      expect(summarizeAgUi(page).text).to.equal("Wait.Done.");
     });
   }
 
