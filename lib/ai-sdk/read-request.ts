@@ -53,7 +53,9 @@ export function readUiMessageRequest(body: unknown, { branches }: ReaderOptions 
     const message = { id: ownId, content: toContent(withoutBlankText(content)) };
     const after = branches ? usableIds(history.slice(0, index).map(turnIdOf)) : undefined;
     const request = { message, replace, requestId, after };
-    return withResults(request, resultsIn(before), turnIdOf(before));
+    // At a new message, assistant-ui gives each open call an error of its own, although the call may have run.
+    const outputs = resultsIn(before).filter(({ error }) => error === undefined);
+    return withResults(request, outputs, turnIdOf(before));
   }
 
   // An edit, and a retry of a message that has no answer, name it in `messageId`.

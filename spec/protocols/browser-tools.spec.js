@@ -201,6 +201,16 @@ for (const [name, ai] of Object.entries(aiVersions)) {
       expect(setup.input()).to.deep.equal(["user one", "call locate", "result Oslo", "user two"]);
     });
 
+    it("tells the model that a call may have run, if the page gives it up at the next message", async () => {
+      const setup = await openPages([[locating()], ["Two."]], { tools: [locate()] });
+      const page = await setup.useChat(ai);
+      await page.sendMessage({ text: "one" });
+      Object.assign(locateParts(page)[0], { state: "output-error", errorText: "Cancelled." });
+      await page.sendMessage({ text: "two" });
+      expect(results(setup).join()).to.include("may have").and.not.include("Cancelled.");
+      expect((await setup.chats.turns("c"))[0].view.parts.at(-1).state).to.equal("unknown");
+    });
+
     it("tells the model and the page that a result is too large, and answers", async () => {
       const setup = await openPages([[locating()], ["Done."]], { tools: [locate()] });
       const page = await setup.useChat(ai, giving("a".repeat(100_001)));
