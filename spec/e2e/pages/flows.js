@@ -244,6 +244,8 @@ export function browserToolFlows(open) {
     tab.position.resolve(OSLO);
     await tab.shows(...asked.with(3, LOCATED));
     await tab.isIdle();
+    await tab.page.getByRole("button", { name: "Approve" }).waitFor();
+    expect(await tab.page.getByRole("alert").allTextContents()).to.deep.equal([]);
     await tab.press("Approve");
     await tab.agrees(...answered);
     expect(tab.position.asked).to.equal(1);
