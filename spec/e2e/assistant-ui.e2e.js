@@ -1,7 +1,7 @@
 import { expect } from "chai";
-import { browserToolFlows, conversationFlows, storedFlows } from "./pages/flows.js";
+import { browserToolFlows, conversationFlows, storedFlows, UNANSWERED } from "./pages/flows.js";
 import { useProject } from "./pages/project.js";
-import { locate, slowAnswer, useShop } from "./pages/shop.js";
+import { locate, refund, slowAnswer, useShop } from "./pages/shop.js";
 
 /** Runs in the page. */
 function readLines() {
@@ -104,12 +104,22 @@ describe("assistant-ui, as the manual connects it", function () {
     expect([tab.position.asked, tab.posts.length]).to.deep.equal([1, 3]);
   });
 
+  it("takes an approval after a reload in the midst of a browser tool, and answers", async () => {
+    const tab = await open([refund("c1"), locate("c2")], "Done.");
+    await tab.ask("Do both");
+    await tab.isLocating();
+    await tab.page.reload();
+    await tab.press("Approve");
+    await tab.agrees("user: Do both", "refund: Refunded.", UNANSWERED, "assistant: Done.");
+    expect([tab.position.asked, tab.posts.length]).to.deep.equal([1, 3]);
+  });
+
   it("goes on after a Stop while a browser tool is running", async () => {
     const tab = await open(locate("c1"));
     await tab.ask("Where am I?");
     await tab.isLocating();
     await tab.stop();
-    await tab.agrees("user: Where am I?", /^locate: .*cancelled/);
+    await tab.agrees("user: Where am I?", UNANSWERED);
     expect([tab.position.asked, tab.posts.length]).to.deep.equal([1, 2]);
   });
 });

@@ -6,9 +6,9 @@ export const OSLO = { coords: { latitude: 59.9, longitude: 10.7 } };
 const LOCATED = "locate: 59.9, 10.7";
 // A page and the model are told of these in different words.
 const REJECTED = /^refund: .*(denied|rejected|not approved)/;
-const NOT_RUN = /^refund: ($|.*(denied|not run|cancelled|not approved))/;
+const NOT_RUN = /^refund: ($|.*(denied|not run|No result has reached|not approved))/;
 const FAILED = /^refund: An error occurred while running the tool/;
-const UNANSWERED = /^locate: ($|.*(may have had its effect|not known|cancelled))/;
+export const UNANSWERED = /^locate: ($|.*(may have had its effect|not known|No result has reached))/;
 
 /** What a user does with the buttons that both front ends have. `open` comes from `useShop`. */
 export function conversationFlows(open) {
@@ -217,7 +217,7 @@ export function browserToolFlows(open) {
     await first.ask("Where am I?");
     await first.isLocating();
     const second = await first.another();
-    await second.shows("user: Where am I?", "locate: ");
+    await second.shows("user: Where am I?", UNANSWERED);
     await second.isIdle();
     first.position.resolve(OSLO);
     await first.agrees("user: Where am I?", LOCATED, "assistant: In Oslo.");
