@@ -4,7 +4,7 @@ import { expect } from "chai";
 import { createChats } from "run-output-stream/chat";
 import { reduceRun } from "run-output-stream/client";
 import { openPages } from "../support/chat-pages.js";
-import { openChats, said, text } from "../support/chats.js";
+import { said, text } from "../support/chats.js";
 import { aiVersions, openAgUi, openUseChat, summarizeAgUi, summarizeUseChat } from "../support/front-ends.js";
 import { runSample } from "../support/manual.js";
 import { collect, until } from "../support/observe.js";
@@ -55,40 +55,64 @@ describe("the manual's page on useChat", () => {
 });
 
 describe("the manual's page on AG-UI", () => {
-  it("has routes and a client that ask, reload, approve, pass on the context and stop", async () => {
-    const [held, deltas] = [gate(), []];
-    const agent = makeAgent([["a"], [call("pay", "c1")], ["b"], [held.model]], {
-      instructions: ({ context }) => `At ${context.page[0]?.value}.`,
-      tools: [makeTool("pay", () => "paid", { needsApproval: true })],
-    });
+  async function openShop(scripts, config) {
+    const pay = makeTool("pay", () => "paid", { needsApproval: true });
+    const agent = makeAgent(scripts, { tools: [pay], ...config });
     const url = `${await serve("const agUiChatId", agent)}/agent`;
     const { openThread } = await runSample("function openThread");
-    await (await openThread(url, "t", (delta) => deltas.push(delta))).ask("one");
-    const { client, ask, decide } = await openThread(url, "t", (delta) => deltas.push(delta));
-    await ask("two");
-    await decide(true);
-    client.addMessage({ id: "m", role: "user", content: "three" });
-    const running = client.runAgent({ context: [{ description: "page", value: "home" }] }).catch(() => {});
-    await held.reached;
-    client.abortRun();
-    await Promise.all([held.aborted, running]);
-    const { input, systemInstructions } = agent.model.requests.at(-1);
-    expect([deltas, systemInstructions, said(input).join()]).to.deep.equal([
-      ["a", "b"],
+    function open() {
+      const show = (messages) => Object.assign(tab, { shown: messages.flatMap(({ content }) => content ?? []) });
+      const tab = openThread(url, "t", show, (error) => Object.assign(tab, { error }));
+      return tab;
+    }
+    async function reload() {
+      const tab = open();
+      await tab.opened;
+      return tab;
+    }
+    return { pay, open, reload, request: () => agent.model.requests.at(-1) };
+  }
+
+  it("has routes and a client that ask, approve after a reload, and pass on the context", async () => {
+    const instructions = ({ context }) => `At ${context.page[0]?.value}.`;
+    const { reload, request } = await openShop([["a"], [call("pay", "c1")], ["b"], ["c"]], { instructions });
+    await (await reload()).ask("one");
+    await (await reload()).ask("two");
+    const tab = await reload();
+    await tab.decide(true);
+    tab.client.addMessage({ id: "m", role: "user", content: "three" });
+    await tab.client.runAgent({ context: [{ description: "page", value: "home" }] });
+    expect([tab.shown.join(), request().systemInstructions, said(request().input).join()]).to.deep.equal([
+      "one,a,two,paid,b,three,c",
       "At home.",
       "user one,assistant a,user two,call pay,result paid,assistant b,user three",
     ]);
   });
 
+  it("takes a message at an open approval, and one right after a Stop", async () => {
+    const held = gate();
+    const { pay, reload } = await openShop([[call("pay", "c1")], [held.model], ["b"]]);
+    const tab = await reload();
+    await tab.ask("one");
+    tab.ask("two");
+    await held.reached;
+    await tab.stop();
+    await tab.ask("three");
+    expect([tab.shown, tab.error, pay.runs]).to.deep.equal([["one", "two", "three", "b"], undefined, 0]);
+  });
+
   it("opens a chat in the middle of an answer", async () => {
     const held = gate();
-    const { chats, play } = openChats([["a"], ["b", held.model, "c"]]);
-    const { sendThread } = await runSample("function sendThread");
-    await play(text("one"));
-    await chats.send("c", text("two"));
-    const page = openAgUi(await listen(createServer((_req, res) => sendThread(chats, "c", "t", res))));
-    await Promise.all([page.play(), until(() => page.messages.at(-1)?.content === "b").then(held.open)]);
-    expect(page.messages.map(({ content }) => content)).to.deep.equal(["one", "a", "two", "bc"]);
+    const { open, reload } = await openShop([["a"], ["b", held.model, "c"]]);
+    const first = await reload();
+    await first.ask("one");
+    const asking = first.ask("two");
+    await held.reached;
+    const second = open();
+    await until(() => second.shown?.at(-1) === "b");
+    held.open();
+    await Promise.all([asking, second.opened]);
+    expect(second.shown).to.deep.equal(["one", "a", "two", "bc"]);
   });
 
   it("has a route without a chat", async () => {
