@@ -5,7 +5,7 @@ import { EVERYTHING } from "../support/observe.js";
 import { call, emit, fail, makeTool } from "../support/script.js";
 
 const breaks = fail(Object.assign(new Error("busy"), { status: 503 }));
-const thinks = emit({ type: "model", event: { type: "response.reasoning_summary_text.delta", delta: "Hm." } });
+const thinks = emit({ type: "model", event: { type: "response.reasoning_text.delta", delta: "Hm." } });
 
 describe("an AG-UI client that goes back to a branch", () => {
   for (const [what, scripts, kept] of [
