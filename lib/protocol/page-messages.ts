@@ -51,7 +51,9 @@ export function withResults(
   const results = given
     .slice(-LIMITS.results)
     .map((result) =>
-      (result.output ?? result.error).length > LIMITS.resultLength ? { callId: result.callId, error } : result,
+      (result.output ?? result.error).length > LIMITS.resultLength
+        ? { callId: result.callId, error }
+        : result,
     );
   return checkRequest(results.length > 0 ? { ...request, results, turnId } : request);
 }

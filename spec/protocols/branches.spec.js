@@ -15,7 +15,9 @@ describe("an AG-UI client that goes back to a branch", () => {
     for (const source of ["streamed", "stored"]) {
       it(`has the model given that branch, if its ${source} answer is only ${what}`, async () => {
         const tools = [makeTool("pay", () => "paid")];
-        const setup = await openPages([...scripts, ["B."], ["C."]], { tools }, EVERYTHING, { branches: true });
+        const setup = await openPages([...scripts, ["B."], ["C."]], { tools }, EVERYTHING, {
+          branches: true,
+        });
         const page = setup.agUi();
         await page.say("one");
         const first = source === "stored" ? toAgUiMessages(await setup.chats.turns("c")) : page.messages;

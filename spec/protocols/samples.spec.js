@@ -61,7 +61,8 @@ describe("the manual's page on AG-UI", () => {
     const url = `${await serve("const agUiChatId", agent)}/agent`;
     const { openThread } = await runSample("function openThread");
     function open() {
-      const show = (messages) => Object.assign(tab, { shown: messages.flatMap(({ content }) => content ?? []) });
+      const show = (messages) =>
+        Object.assign(tab, { shown: messages.flatMap(({ content }) => content ?? []) });
       const tab = openThread(url, "t", show, (error) => Object.assign(tab, { error }));
       return tab;
     }

@@ -129,8 +129,12 @@ export function conversationFlows(open) {
 /** What a user does with a page that can open a stored chat. */
 export function storedFlows(open) {
   it("shows a generated picture, also after a reload", async () => {
-    const result = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
-    const tab = await open([{ type: "image_generation_call", id: "ig", status: "completed", result }, "Here."]);
+    const result =
+      "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+    const tab = await open([
+      { type: "image_generation_call", id: "ig", status: "completed", result },
+      "Here.",
+    ]);
     const picture = tab.page.locator(`img[src="data:image/png;base64,${result}"]`);
     await tab.ask("Draw");
     await picture.waitFor();
