@@ -119,7 +119,8 @@ describe("assistant-ui, as the manual connects it", function () {
     await tab.ask("Where am I?");
     await tab.isLocating();
     await tab.stop();
-    await tab.agrees("user: Where am I?", UNANSWERED);
+    await tab.agrees("user: Where am I?", /^locate: .*(cancelled|may have had its effect)/);
+    expect(tab.given()[1]).to.match(UNANSWERED);
     expect([tab.position.asked, tab.posts.length]).to.deep.equal([1, 2]);
   });
 });
