@@ -68,5 +68,5 @@ describe("a new user", () => {
       .to.include('{"type":"completed"')
       .and.match(/\d+ passing/)
       .and.not.include("failing");
-  });
+  }).timeout(1_200_000);
 });

@@ -19,6 +19,8 @@ export const faults = {
 export const heldUntil = (promise) => (res, forward) => promise.then(() => faults.pass(res, forward));
 
 function relay(reply, res) {
+  // From Node 24 on, `pipeline` throws if the client has left already.
+  if (res.destroyed) return void reply.destroy();
   res.writeHead(reply.statusCode, reply.headers).flushHeaders();
   pipeline(reply, res, () => {});
 }
