@@ -1,11 +1,12 @@
 import { readErrorRecord } from "../client/run-output-error.js";
-import { qualifiedName, uniqueIds } from "../protocol/calls.js";
+import { uniqueIds } from "../protocol/calls.js";
 import { checkTurns } from "../protocol/page-messages.js";
 import { type Approval, followParts, isEnding } from "../protocol/parts.js";
 import type { Protocol } from "../protocol/protocol.js";
 import { type ChatTurn, LIMITS } from "../protocol/requests.js";
 import type { RunUsage } from "../wire/answer.js";
 import type { ErrorRecord } from "../wire/records.js";
+import { qualifiedName } from "../wire/tool-calls.js";
 import { agentEvents } from "./agent-events.js";
 import type { AgUiEvent, Outcome, TokenUsage } from "./events.js";
 import { capped, fitSnapshot, MAX_PIECE_LENGTH } from "./sizes.js";

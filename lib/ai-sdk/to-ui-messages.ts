@@ -1,7 +1,8 @@
 import { allParts } from "../client/parts.js";
-import { errorTextOf, qualifiedName, storedStatus, uniqueIds } from "../protocol/calls.js";
+import { errorTextOf, storedStatus, uniqueIds } from "../protocol/calls.js";
 import { checkTurns, type UserPart, userParts } from "../protocol/page-messages.js";
 import type { ChatTurn } from "../protocol/requests.js";
+import { qualifiedName } from "../wire/tool-calls.js";
 import type { RunView, ToolPart } from "../wire/view.js";
 import {
   type ToolProgressData,

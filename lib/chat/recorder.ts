@@ -8,6 +8,7 @@ import type { Run } from "../run/run.js";
 import { codeOf } from "../sdk/error-codes.js";
 import { isInputChecked, mayBeCheckingOutput } from "../sdk/private-members.js";
 import { RESULT_UNKNOWN } from "../sdk/tools/lost-outputs.js";
+import { deferred } from "../store/run-store.js";
 import { blameFor, isOutage, lacksResults } from "./blame.js";
 import { cleanItems } from "./clean-items.js";
 import type { RunEnd, Turn } from "./facts.js";
@@ -39,8 +40,7 @@ type Ended = RunEnd & { approvals?: Pause["approvals"] };
 export function recordRun(lease: Lease, setting: Setting): Recorder {
   const { turn } = lease;
   const [isResumed, answers] = [turn.runs.length > 1, turn.asked];
-  let onRun: (run: Run) => void;
-  const watched = new Promise<Run>((resolve) => (onRun = resolve));
+  const watched = deferred<void>();
   let run: Run;
   let collect: ReturnType<typeof itemCollector>;
   /** How many of the SDK's responses the turn has. */
@@ -51,10 +51,14 @@ export function recordRun(lease: Lease, setting: Setting): Recorder {
   let isSaveDue = false;
   let end: Promise<Ended>;
 
+  function noteInputChecked(): void {
+    if (!turn.isChecked && isInputChecked(run.result)) lease.add({ type: "checked" });
+  }
+
   /** Adds the items that the SDK has made since the last call. */
   function takeItems(change = (items: AgentInputItem[]) => items): void {
     const { result } = run;
-    if (!turn.isChecked && isInputChecked(result)) lease.add({ type: "checked" });
+    noteInputChecked();
     const items = collect(turn.steps.at(-1));
     if (items.length === 0 && (!isRequesting || result.rawResponses.length === responseCount)) return;
     [responseCount, isRequesting] = [result.rawResponses.length, false];
@@ -109,7 +113,7 @@ export function recordRun(lease: Lease, setting: Setting): Recorder {
     const hasStepBefore = requests++ > 0 || isResumed;
     if (hasStepBefore) {
       // By the next turn of the event loop, the SDK's stream has been read up to here.
-      await watched.then(() => nextTurn());
+      await watched.promise.then(() => nextTurn());
       takeItems();
     }
     let modelData = { ...request.modelData, input: withoutLooseReasoning(turn, request.modelData.input) };
@@ -137,7 +141,7 @@ export function recordRun(lease: Lease, setting: Setting): Recorder {
       run = given;
       if (isResumed) responseCount = run.result.rawResponses.length;
       collect = itemCollector(run, isResumed, setting.reasoningItemIdPolicy);
-      onRun(run);
+      watched.resolve();
       run.listen(({ type }) => {
         if (type === "text_delta" || !lease.check() || type !== "tool_call" || isSaveDue) return;
         isSaveDue = true;
@@ -147,7 +151,7 @@ export function recordRun(lease: Lease, setting: Setting): Recorder {
       end.catch(() => {});
     },
     add(line, delta) {
-      if (!turn.isChecked && isInputChecked(run.result)) lease.add({ type: "checked" });
+      noteInputChecked();
       lease.add({ type: "sent", lines: [delta ?? parseLine(line)] });
     },
     saveItems: () => end.then(lease.save).catch(() => {}),

@@ -60,6 +60,6 @@ export function mapSource<TFrom, TTo>(source: Source<TFrom>, read: () => TTo | u
 }
 
 /** Returns the JSON of a line's record, without the boundaries that precede it. */
-export function recordIn(line: string): string {
+function recordIn(line: string): string {
   return line.slice(line.lastIndexOf("\r") + 1);
 }

@@ -75,11 +75,6 @@ export function errorTextOf(status: Exclude<ToolStatus, "ok">, output: unknown):
   return status === "failed" ? "The tool failed." : "The tool was not run.";
 }
 
-/** Returns a tool's name with its namespace, if it has one. */
-export function qualifiedName({ name, namespace }: ToolCallName): string {
-  return namespace ? `${namespace}.${name}` : name;
-}
-
 /** Returns an empty table. */
 export function callTable(uniqueId: (callId: string) => string): CallTable {
   const byId = new Map<string, Call[]>();

@@ -47,3 +47,8 @@ export function nameOf({ callId, name, namespace, kind, inBrowser }: ToolCallNam
   if (inBrowser) named.inBrowser = true;
   return named;
 }
+
+/** Returns a tool's name with its namespace, if it has one. */
+export function qualifiedName({ name, namespace }: Pick<ToolCallName, "name" | "namespace">): string {
+  return namespace ? `${namespace}.${name}` : name;
+}

@@ -1,5 +1,5 @@
 import type { AgentInputItem, RunToolApprovalItem } from "@openai/agents";
-import type { ToolCall, ToolCallName } from "../../wire/tool-calls.js";
+import { qualifiedName, type ToolCall, type ToolCallName } from "../../wire/tool-calls.js";
 import type { AnyAgent } from "../events.js";
 import { namespaceOf } from "../private-members.js";
 import { readCall } from "./tool-items.js";
@@ -10,8 +10,10 @@ export const IN_BROWSER = Symbol.for("run-output-stream.inBrowser");
 /** Returns the call with `inBrowser` set, if it is to one of `agent`'s browser tools. */
 export function markBrowserCall<TCall extends ToolCallName>(call: TCall, agent: AnyAgent): TCall {
   if (call.kind !== "function") return call;
-  const wanted = qualify(call.namespace, call.name);
-  const tools = agent.tools.filter((tool) => qualify(namespaceOf(tool), tool.name) === wanted);
+  const wanted = qualifiedName(call);
+  const tools = agent.tools.filter(
+    (tool) => qualifiedName({ name: tool.name, namespace: namespaceOf(tool) }) === wanted,
+  );
   // If a server's tool has the same name, a page must not be able to approve it by sending a result.
   return tools.length > 0 && tools.every((tool) => IN_BROWSER in tool) ? { ...call, inBrowser: true } : call;
 }
@@ -25,8 +27,4 @@ export function readInterruption({ rawItem, agent }: RunToolApprovalItem): ToolC
 /** Returns whether a run has paused for the page's result, and not for an approval. */
 export function isBrowserCall(item: RunToolApprovalItem): boolean {
   return readInterruption(item)?.inBrowser === true;
-}
-
-function qualify(namespace: string | undefined, name: string): string {
-  return namespace ? `${namespace}.${name}` : name;
 }
