@@ -1,9 +1,9 @@
 import { AsyncResource } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { checkDelays } from "../sdk/options.js";
-import { type RunStore, storeOn } from "../store/run-store.js";
-import { DEFAULT_KEEP_MS } from "../store/storage.js";
+import { checkDelays } from "../../sdk/options.js";
+import { type RunStore, storeOn } from "../run-store.js";
+import { DEFAULT_KEEP_MS } from "../storage.js";
 import { connect } from "./connections.js";
 import { follow, LOST_LINE, RECHECK_MS } from "./follower.js";
 import type { RedisClient } from "./link.js";

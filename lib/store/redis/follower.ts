@@ -1,6 +1,6 @@
-import { joinLines, type LineSource, type Lines, skipLines } from "../lines/lines.js";
-import { SHARED_LENGTH, type SharedText, shareText } from "../lines/shared-text.js";
-import { errorLine } from "../store/keep-lines.js";
+import { joinLines, type LineSource, type Lines, skipLines } from "../../lines/lines.js";
+import { SHARED_LENGTH, type SharedText, shareText } from "../../lines/shared-text.js";
+import { errorLine } from "../keep-lines.js";
 import type { Connections } from "./connections.js";
 import { channelOf, PAGE_BYTES, READ } from "./scripts.js";
 

@@ -1,5 +1,5 @@
-import type { Lines } from "../lines/lines.js";
-import { MemoryRun } from "../store/memory-run.js";
+import type { Lines } from "../../lines/lines.js";
+import { MemoryRun } from "../memory-run.js";
 import type { RedisRun } from "./follower.js";
 import { APPEND, CREATE, ENDED, LOST, RENEW } from "./scripts.js";
 

@@ -1,5 +1,5 @@
 import { AsyncResource } from "node:async_hooks";
-import { toError } from "../sdk/errors.js";
+import { toError } from "../../sdk/errors.js";
 
 type ScriptCall = { keys: string[]; arguments: string[] };
 
