@@ -14,8 +14,8 @@ export type {
 } from "./log/log-records.js";
 export { type ReadLogOptions, type RunLogError, readRunLog } from "./log/read-run-log.js";
 export { openRunLog, type RunLog, type RunLogOptions } from "./log/run-log.js";
-export type { Protocol, ProtocolRecord, ProtocolResponse } from "./protocol/protocol.js";
-export type { Refusal, RefusalCode } from "./protocol/requests.js";
+export type { Protocol, ProtocolRecord, ProtocolResponse } from "./protocols/protocol.js";
+export type { Refusal, RefusalCode } from "./protocols/requests.js";
 export type { NdjsonOptions } from "./records/encoders.js";
 export type { RunOutcome } from "./run/outcome.js";
 export type { RunLogEntry, RunOptions } from "./run/read-run.js";

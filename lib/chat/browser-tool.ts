@@ -10,7 +10,7 @@ import type {
   ToolOptions,
   UnknownContext,
 } from "@openai/agents";
-import type { PageResult } from "../protocol/requests.js";
+import type { PageResult } from "../protocols/requests.js";
 import type { AnyAgent } from "../sdk/events.js";
 import { IN_BROWSER, isBrowserCall, readInterruption } from "../sdk/tools/browser-calls.js";
 import { TOOL_ERROR } from "../sdk/tools/tool-status.js";

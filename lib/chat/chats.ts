@@ -7,7 +7,7 @@ import {
   checkRequest,
   type Refusal,
   refusal,
-} from "../protocol/requests.js";
+} from "../protocols/requests.js";
 import type { AnyAgent } from "../sdk/events.js";
 import { type FollowOptions, IS_CLOSED } from "../store/run-store.js";
 import { cleanItems } from "./clean-items.js";

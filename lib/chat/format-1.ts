@@ -1,7 +1,7 @@
 // Reads chat format 1, and moves such a chat into its journal. It is two values in a storage with `get` and `set`:
 // a head with the earlier turns, and the latest turn under a key with the number of its run.
 import type { AgentInputItem } from "@openai/agents";
-import type { ChatMessage, Decision } from "../protocol/requests.js";
+import type { ChatMessage, Decision } from "../protocols/requests.js";
 import { maskedError } from "../records/to-record.js";
 import { resultOf } from "../sdk/tools/tool-items.js";
 import type { RunView } from "../wire/view.js";

@@ -6,7 +6,7 @@ export type {
   PageResult,
   Refusal,
   RefusalCode,
-} from "../protocol/requests.js";
+} from "../protocols/requests.js";
 export { type BrowserToolOptions, browserTool } from "./browser-tool.js";
 export { type Chats, createChats, type TurnsOptions } from "./chats.js";
 export type { KeyValueStorage } from "./format-1.js";

@@ -1,5 +1,5 @@
 // Reads what a call needs of a chat, once any lost run is ended and any chat of format 1 is moved.
-import type { ChatRequest } from "../protocol/requests.js";
+import type { ChatRequest } from "../protocols/requests.js";
 import { endAsLost } from "./follow.js";
 import { type KeyValueStorage, migrate } from "./format-1.js";
 import { type Journal, TAGS } from "./journal.js";

@@ -6,7 +6,7 @@ import {
   type PageResult,
   type Refusal,
   refusal,
-} from "../protocol/requests.js";
+} from "../protocols/requests.js";
 import { readCall } from "../sdk/tools/tool-items.js";
 import type { Fact, Turn, TurnRun } from "./facts.js";
 import { keptSteps } from "./history.js";

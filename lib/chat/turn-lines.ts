@@ -1,7 +1,7 @@
 // What a turn's client is sent, as the journal keeps it, and the view that this adds up to.
 import { applyRecords } from "../client/reduce-run.js";
 import type { Lines } from "../lines/lines.js";
-import type { ProtocolRecord } from "../protocol/protocol.js";
+import type { ProtocolRecord } from "../protocols/protocol.js";
 import { decodeRecord, encodeDelta, encodeRecord } from "../records/encode-record.js";
 import type { CompletedRecord, RunOutputRecord } from "../wire/records.js";
 import { nameOf } from "../wire/tool-calls.js";

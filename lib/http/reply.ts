@@ -1,9 +1,9 @@
 import { type DeliveryOptions, readLines } from "../lines/line-writer.js";
 import type { LineSource } from "../lines/lines.js";
 import { linesOf, type StoredLines, type StoredRun } from "../lines/stored-run.js";
-import { type Encoding, NDJSON, sse } from "../protocol/encoding.js";
-import type { Protocol } from "../protocol/protocol.js";
-import { parseEventId, protocolEncoding } from "../protocol/protocol-encoding.js";
+import { type Encoding, NDJSON, sse } from "../protocols/encoding.js";
+import type { Protocol } from "../protocols/protocol.js";
+import { parseEventId, protocolEncoding } from "../protocols/protocol-encoding.js";
 import type { RunOutcome } from "../run/outcome.js";
 import { EMIT_OPTIONS } from "../run/selection.js";
 import { cancelIfRefused } from "../sdk/claim.js";

@@ -1,6 +1,6 @@
 import { BATCH_LENGTH, type LineSource } from "../lines/lines.js";
 import { type SharedText, shareText } from "../lines/shared-text.js";
-import type { Encoding } from "../protocol/encoding.js";
+import type { Encoding } from "../protocols/encoding.js";
 import { toError } from "../sdk/errors.js";
 
 /** The body of one response. */

@@ -1,8 +1,8 @@
 import { Transform, type TransformCallback } from "node:stream";
 import { LineQueue } from "../lines/line-queue.js";
-import { type Encoding, NDJSON, sse } from "../protocol/encoding.js";
-import type { Protocol } from "../protocol/protocol.js";
-import { protocolEncoding } from "../protocol/protocol-encoding.js";
+import { type Encoding, NDJSON, sse } from "../protocols/encoding.js";
+import type { Protocol } from "../protocols/protocol.js";
+import { protocolEncoding } from "../protocols/protocol-encoding.js";
 import { type Encoder, type NdjsonOptions, wireEncoder } from "../records/encoders.js";
 import { toError } from "../sdk/errors.js";
 import type { Boundary } from "../wire/records.js";

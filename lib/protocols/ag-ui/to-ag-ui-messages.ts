@@ -1,11 +1,11 @@
-import { errorTextOf, storedStatus, uniqueIds } from "../protocol/calls.js";
-import { checkTurns, userParts } from "../protocol/page-messages.js";
-import type { TextKind } from "../protocol/parts.js";
-import type { ChatMessage, ChatTurn } from "../protocol/requests.js";
-import type { FileRecord } from "../wire/records.js";
-import type { ToolStatus } from "../wire/tool-calls.js";
-import { qualifiedName } from "../wire/tool-calls.js";
-import type { RunPart } from "../wire/view.js";
+import type { FileRecord } from "../../wire/records.js";
+import type { ToolStatus } from "../../wire/tool-calls.js";
+import { qualifiedName } from "../../wire/tool-calls.js";
+import type { RunPart } from "../../wire/view.js";
+import { errorTextOf, storedStatus, uniqueIds } from "../calls.js";
+import { checkTurns, userParts } from "../page-messages.js";
+import type { TextKind } from "../parts.js";
+import type { ChatMessage, ChatTurn } from "../requests.js";
 import { capped } from "./sizes.js";
 
 /** The content of an activity of the type `"file"`. */

@@ -1,6 +1,6 @@
-import type { Citation, FinishReason, RunUsage } from "../wire/answer.js";
-import type { FileRecord } from "../wire/records.js";
-import type { RunPart, RunView } from "../wire/view.js";
+import type { Citation, FinishReason, RunUsage } from "../../wire/answer.js";
+import type { FileRecord } from "../../wire/records.js";
+import type { RunPart, RunView } from "../../wire/view.js";
 
 /** The metadata of an answer. */
 export interface UiMessageMetadata {

@@ -1,6 +1,6 @@
-import type { FinishReason } from "../wire/answer.js";
-import type { AbortReason } from "../wire/records.js";
-import type { ToolStatus } from "../wire/tool-calls.js";
+import type { FinishReason } from "../../wire/answer.js";
+import type { AbortReason } from "../../wire/records.js";
+import type { ToolStatus } from "../../wire/tool-calls.js";
 import type { AgUiMessage, CallMetadata, FileContent } from "./to-ag-ui-messages.js";
 
 /** An event that one agent gives. A sub-agent's has its `subagentRunId`. */

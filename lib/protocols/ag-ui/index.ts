@@ -1,5 +1,5 @@
-export type { ReaderOptions } from "../protocol/page-messages.js";
-export type { ChatRequest } from "../protocol/requests.js";
+export type { ReaderOptions } from "../page-messages.js";
+export type { ChatRequest } from "../requests.js";
 export { type AgUiOptions, agUi } from "./ag-ui.js";
 export type { AgUiEvent } from "./events.js";
 export { type AgUiRequest, readAgUiRequest } from "./read-request.js";

@@ -1,11 +1,11 @@
-import { modelCallId } from "../protocol/calls.js";
+import { modelCallId } from "../calls.js";
 import {
   type Posted,
   type ReaderOptions,
   usableIds,
   withoutBlankText,
   withResults,
-} from "../protocol/page-messages.js";
+} from "../page-messages.js";
 import {
   type ChatRequest,
   filePart,
@@ -16,7 +16,7 @@ import {
   type PageResult,
   refusal,
   toContent,
-} from "../protocol/requests.js";
+} from "../requests.js";
 import type { UiMessagesOptions } from "./ui-messages.js";
 
 /** What a `useChat` page asks, for `chats.send` and for `uiMessages`. */

@@ -1,7 +1,7 @@
-import type { Call } from "../protocol/calls.js";
-import { type SubAgentListener, type TextKind, withDelta } from "../protocol/parts.js";
-import type { ProtocolResponse } from "../protocol/protocol.js";
-import { qualifiedName } from "../wire/tool-calls.js";
+import { qualifiedName } from "../../wire/tool-calls.js";
+import type { Call } from "../calls.js";
+import { type SubAgentListener, type TextKind, withDelta } from "../parts.js";
+import type { ProtocolResponse } from "../protocol.js";
 import type { AgentEvent, AgUiEvent } from "./events.js";
 import { capped, inPieces } from "./sizes.js";
 import { type MessageIds, toFileContent, toResult } from "./to-ag-ui-messages.js";

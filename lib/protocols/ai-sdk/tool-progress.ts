@@ -1,9 +1,9 @@
-import { draftOf } from "../client/draft.js";
-import { addRecord, innermost, settle } from "../client/parts.js";
-import type { Call } from "../protocol/calls.js";
-import type { PartListener } from "../protocol/parts.js";
-import type { LiveRecord } from "../wire/records.js";
-import type { RunPart } from "../wire/view.js";
+import { draftOf } from "../../client/draft.js";
+import { addRecord, innermost, settle } from "../../client/parts.js";
+import type { LiveRecord } from "../../wire/records.js";
+import type { RunPart } from "../../wire/view.js";
+import type { Call } from "../calls.js";
+import type { PartListener } from "../parts.js";
 import type { ToolProgressData } from "./chunks.js";
 
 /** A part is replaced whole, so a large one is sent again only once it has grown by this fraction of its size. */

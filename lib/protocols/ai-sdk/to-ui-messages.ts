@@ -1,9 +1,9 @@
-import { allParts } from "../client/parts.js";
-import { errorTextOf, storedStatus, uniqueIds } from "../protocol/calls.js";
-import { checkTurns, type UserPart, userParts } from "../protocol/page-messages.js";
-import type { ChatTurn } from "../protocol/requests.js";
-import { qualifiedName } from "../wire/tool-calls.js";
-import type { RunView, ToolPart } from "../wire/view.js";
+import { allParts } from "../../client/parts.js";
+import { qualifiedName } from "../../wire/tool-calls.js";
+import type { RunView, ToolPart } from "../../wire/view.js";
+import { errorTextOf, storedStatus, uniqueIds } from "../calls.js";
+import { checkTurns, type UserPart, userParts } from "../page-messages.js";
+import type { ChatTurn } from "../requests.js";
 import {
   type ToolProgressData,
   toFile,

@@ -1,5 +1,5 @@
-export type { ReaderOptions } from "../protocol/page-messages.js";
-export type { ChatRequest } from "../protocol/requests.js";
+export type { ReaderOptions } from "../page-messages.js";
+export type { ChatRequest } from "../requests.js";
 export type { ToolProgressData, UiChunk, UiMessageMetadata } from "./chunks.js";
 export { readUiMessageRequest, type UiMessageRequest } from "./read-request.js";
 export { toUiMessages, type UiMessage } from "./to-ui-messages.js";

@@ -1,9 +1,9 @@
-import { readErrorRecord } from "../client/run-output-error.js";
-import { type Call, errorTextOf, uniqueIds } from "../protocol/calls.js";
-import { type Ending, followParts, isEnding, type PartListener, withDelta } from "../protocol/parts.js";
-import type { Protocol, ProtocolRecord, ProtocolResponse } from "../protocol/protocol.js";
-import type { CompletedRecord, ErrorRecord } from "../wire/records.js";
-import { qualifiedName } from "../wire/tool-calls.js";
+import { readErrorRecord } from "../../client/run-output-error.js";
+import type { CompletedRecord, ErrorRecord } from "../../wire/records.js";
+import { qualifiedName } from "../../wire/tool-calls.js";
+import { type Call, errorTextOf, uniqueIds } from "../calls.js";
+import { type Ending, followParts, isEnding, type PartListener, withDelta } from "../parts.js";
+import type { Protocol, ProtocolRecord, ProtocolResponse } from "../protocol.js";
 import { toFile, toPageOutput, toSource, type UiChunk } from "./chunks.js";
 import { toolProgress } from "./tool-progress.js";
 
