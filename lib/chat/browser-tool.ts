@@ -14,7 +14,7 @@ import type { PageResult } from "../protocols/requests.js";
 import type { AnyAgent } from "../sdk/events.js";
 import { IN_BROWSER, isBrowserCall, readInterruption } from "../sdk/tools/browser-calls.js";
 import { TOOL_ERROR } from "../sdk/tools/tool-status.js";
-import { sdkOf } from "./sdk-build.js";
+import { sdkOf } from "./running/sdk-build.js";
 
 /** Options of {@link browserTool}. Each means what it does for the SDK's `tool`. */
 export type BrowserToolOptions<TParameters extends ToolInputParameters, TContext = UnknownContext> = {

@@ -10,14 +10,14 @@ import {
 } from "../protocols/requests.js";
 import type { AnyAgent } from "../sdk/events.js";
 import { type FollowOptions, IS_CLOSED } from "../store/run-store.js";
-import { cleanItems } from "./clean-items.js";
-import type { Turn, TurnRun } from "./facts.js";
-import { followTurn } from "./follow.js";
-import { removeFormat1 } from "./format-1.js";
-import { historyOf } from "./history.js";
-import { importedTurns } from "./imports.js";
-import { type Journal, openJournal, TAGS, untilSettled } from "./journal.js";
-import { latestTurn, loadChat, loadSituation, tagsFor } from "./load.js";
+import { cleanItems } from "./history/clean-items.js";
+import { historyOf } from "./history/history.js";
+import { importedTurns } from "./history/imports.js";
+import { followTurn } from "./journal/follow.js";
+import { removeFormat1 } from "./journal/format-1.js";
+import { type Journal, openJournal, TAGS, untilSettled } from "./journal/journal.js";
+import { latestTurn, loadChat, loadSituation, tagsFor } from "./journal/load.js";
+import { appendTo, type Snapshot, type StoredTurn } from "./journal/snapshot.js";
 import {
   type ChatRunOptions,
   type ChatsOptions,
@@ -26,11 +26,11 @@ import {
   checkOptions,
   OTHER_HISTORIES,
 } from "./options.js";
-import { type Instance, startRun } from "./owner.js";
-import { planRequest, stillRunning } from "./plan.js";
-import { appendTo, type Snapshot, type StoredTurn } from "./snapshot.js";
-import { ownedRun, stopTurn, waitForEnd } from "./stop.js";
-import { viewOf } from "./turn-lines.js";
+import { type Instance, startRun } from "./running/owner.js";
+import { planRequest, stillRunning } from "./running/plan.js";
+import { ownedRun, stopTurn, waitForEnd } from "./running/stop.js";
+import type { Turn, TurnRun } from "./turns/facts.js";
+import { viewOf } from "./turns/turn-lines.js";
 
 /** Chooses a page of a chat's turns. */
 export interface TurnsOptions {

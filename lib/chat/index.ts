@@ -9,10 +9,10 @@ export type {
 } from "../protocols/requests.js";
 export { type BrowserToolOptions, browserTool } from "./browser-tool.js";
 export { type Chats, createChats, type TurnsOptions } from "./chats.js";
-export type { KeyValueStorage } from "./format-1.js";
-export { mapStorage } from "./map-storage.js";
+export type { KeyValueStorage } from "./journal/format-1.js";
 export type { AgentChoice, ChatOutcome, ChatRunOptions, ChatsOptions } from "./options.js";
-export { type PostgresPool, postgresStorage } from "./postgres-storage.js";
-export { type RedisChatClient, redisStorage } from "./redis-storage.js";
-export { type SqliteDatabase, sqliteStorage } from "./sqlite-storage.js";
-export type { ChatStorage, JournalPage, JournalVersion } from "./storage.js";
+export { mapStorage } from "./storages/map-storage.js";
+export { type PostgresPool, postgresStorage } from "./storages/postgres-storage.js";
+export { type RedisChatClient, redisStorage } from "./storages/redis-storage.js";
+export { type SqliteDatabase, sqliteStorage } from "./storages/sqlite-storage.js";
+export type { ChatStorage, JournalPage, JournalVersion } from "./storages/storage.js";

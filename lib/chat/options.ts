@@ -5,9 +5,9 @@ import type { AnyAgent } from "../sdk/events.js";
 import { checkDelays } from "../sdk/options.js";
 import { createRunStore } from "../store/memory-store.js";
 import { checkStartOptions, type RunStore, type StartOptions } from "../store/run-store.js";
-import type { KeyValueStorage } from "./format-1.js";
-import { mapStorage } from "./map-storage.js";
-import type { ChatStorage } from "./storage.js";
+import type { KeyValueStorage } from "./journal/format-1.js";
+import { mapStorage } from "./storages/map-storage.js";
+import type { ChatStorage } from "./storages/storage.js";
 
 /** What the function that chooses an agent is given. */
 export interface AgentChoice<TContext = unknown> {

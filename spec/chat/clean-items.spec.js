@@ -1,5 +1,5 @@
 import { expect } from "chai";
-import { cleanItems } from "../../dist/chat/clean-items.js";
+import { cleanItems } from "../../dist/chat/history/clean-items.js";
 import { call, message } from "../support/script.js";
 
 const user = (content) => ({ role: "user", content });

@@ -3,7 +3,7 @@ import Keyv from "keyv";
 import pg from "pg";
 import { createClient } from "redis";
 import { postgresStorage, redisStorage, sqliteStorage } from "run-output-stream/chat";
-import { mapStorage } from "../../dist/chat/map-storage.js";
+import { mapStorage } from "../../dist/chat/storages/map-storage.js";
 import { expectKept } from "../support/database-samples.js";
 import { hasNodeSqlite, useDatabase } from "../support/databases.js";
 import { runSample } from "../support/manual.js";

@@ -1,22 +1,22 @@
 // Turns what a run does into its turn's facts.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { AgentInputItem, CallModelInputFilter, RunConfig } from "@openai/agents";
-import type { LineKeeper } from "../lines/line-writer.js";
-import { maskedError } from "../records/to-record.js";
-import type { Ending } from "../run/outcome.js";
-import type { Run } from "../run/run.js";
-import { codeOf } from "../sdk/error-codes.js";
-import { isInputChecked, mayBeCheckingOutput } from "../sdk/private-members.js";
-import { RESULT_UNKNOWN } from "../sdk/tools/lost-outputs.js";
-import { deferred } from "../store/run-store.js";
-import { blameFor, isOutage, lacksResults } from "./blame.js";
-import { cleanItems } from "./clean-items.js";
-import type { RunEnd, Turn } from "./facts.js";
-import { isResult, withNotes } from "./history.js";
-import type { Lease } from "./lease.js";
+import type { LineKeeper } from "../../lines/line-writer.js";
+import { maskedError } from "../../records/to-record.js";
+import type { Ending } from "../../run/outcome.js";
+import type { Run } from "../../run/run.js";
+import { codeOf } from "../../sdk/error-codes.js";
+import { isInputChecked, mayBeCheckingOutput } from "../../sdk/private-members.js";
+import { RESULT_UNKNOWN } from "../../sdk/tools/lost-outputs.js";
+import { deferred } from "../../store/run-store.js";
+import { blameFor, isOutage, lacksResults } from "../history/blame.js";
+import { cleanItems } from "../history/clean-items.js";
+import { isResult, withNotes } from "../history/history.js";
+import type { Lease } from "../journal/lease.js";
+import type { RunEnd, Turn } from "../turns/facts.js";
+import { type Line, parseLine } from "../turns/turn-lines.js";
 import { nameApprovals, type Pause, toPause } from "./pause.js";
 import { itemCollector, withoutLooseReasoning } from "./step-items.js";
-import { type Line, parseLine } from "./turn-lines.js";
 
 /** What the recorder must know of its run's setting. */
 export interface Setting extends Partial<Pick<RunConfig, "callModelInputFilter" | "reasoningItemIdPolicy">> {

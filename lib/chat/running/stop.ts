@@ -1,11 +1,11 @@
 // Stops a chat's run from any instance.
 import { setTimeout as sleep } from "node:timers/promises";
-import { DEFAULT_GRACE_MS } from "../run/run.js";
-import type { Turn, TurnRun } from "./facts.js";
-import { readToEnd } from "./follow.js";
+import { DEFAULT_GRACE_MS } from "../../run/run.js";
+import { readToEnd } from "../journal/follow.js";
+import { appendTo, type Snapshot, type StoredTurn } from "../journal/snapshot.js";
+import type { Turn, TurnRun } from "../turns/facts.js";
 import { endingRun, type Instance, type OwnedRun } from "./owner.js";
 import { stillRunning } from "./plan.js";
-import { appendTo, type Snapshot, type StoredTurn } from "./snapshot.js";
 
 /** Returns a turn's current run, if this instance owns it or the caller is its `onEnd`. */
 export function ownedRun({ owned }: Instance, turn: StoredTurn | undefined): OwnedRun | undefined {

@@ -1,8 +1,8 @@
 // One chat's journal in the user's storage. Its first entry names the format, and each later one belongs to a turn.
 import { hash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Refusal, refusal } from "../protocols/requests.js";
-import type { ChatStorage, JournalPage, JournalVersion } from "./storage.js";
+import { type Refusal, refusal } from "../../protocols/requests.js";
+import type { ChatStorage, JournalPage, JournalVersion } from "../storages/storage.js";
 
 /** The format that this release writes, and the newest that it reads. */
 export const CHAT_FORMAT = 2;

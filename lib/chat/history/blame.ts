@@ -1,9 +1,9 @@
 // Decides what a failed model request costs the chat, from its status and from what was new in it.
 import { isDeepStrictEqual } from "node:util";
 import type { AgentInputItem } from "@openai/agents";
-import { providerFailureOf } from "../sdk/error-codes.js";
-import { readResult } from "../sdk/tools/tool-items.js";
-import type { Blame, Step, Turn } from "./facts.js";
+import { providerFailureOf } from "../../sdk/error-codes.js";
+import { readResult } from "../../sdk/tools/tool-items.js";
+import type { Blame, Step, Turn } from "../turns/facts.js";
 import { cutText, hasExtras, isMessageUsable, isResult } from "./history.js";
 
 /** These say that the provider is busy, down or not ours to use, and nothing about the request's content. */

@@ -1,11 +1,11 @@
 // What a turn's client is sent, as the journal keeps it, and the view that this adds up to.
-import { applyRecords } from "../client/reduce-run.js";
-import type { Lines } from "../lines/lines.js";
-import type { ProtocolRecord } from "../protocols/protocol.js";
-import { decodeRecord, encodeDelta, encodeRecord } from "../records/encode-record.js";
-import type { CompletedRecord, RunOutputRecord } from "../wire/records.js";
-import { nameOf } from "../wire/tool-calls.js";
-import type { RunPart, RunView } from "../wire/view.js";
+import { applyRecords } from "../../client/reduce-run.js";
+import type { Lines } from "../../lines/lines.js";
+import type { ProtocolRecord } from "../../protocols/protocol.js";
+import { decodeRecord, encodeDelta, encodeRecord } from "../../records/encode-record.js";
+import type { CompletedRecord, RunOutputRecord } from "../../wire/records.js";
+import { nameOf } from "../../wire/tool-calls.js";
+import type { RunPart, RunView } from "../../wire/view.js";
 import type { Answers, Turn } from "./facts.js";
 
 /** A record with the boundaries before it. Most are a text delta alone, which is kept as its text. */

@@ -1,8 +1,8 @@
 // Chat format 2. A journal's entries hold facts, and a turn is what its facts add up to. Nothing here waits.
 import type { AgentInputItem } from "@openai/agents";
-import type { ChatMessage, Decision, PageResult } from "../protocols/requests.js";
-import type { RunView } from "../wire/view.js";
-import type { Pause } from "./pause.js";
+import type { ChatMessage, Decision, PageResult } from "../../protocols/requests.js";
+import type { RunView } from "../../wire/view.js";
+import type { Pause } from "../running/pause.js";
 import { answerPause, type Line } from "./turn-lines.js";
 
 /** What is known of a turn when it begins. */

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { RedisClient } from "../store/redis/link.js";
+import type { RedisClient } from "../../store/redis/link.js";
 import type { ChatStorage } from "./storage.js";
 
 /** What {@link redisStorage} uses of a node-redis client or cluster. */

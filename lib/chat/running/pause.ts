@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { AgentInputItem, RunState, Usage } from "@openai/agents";
-import type { AnyAgent, CompletedEvent, StreamedRun } from "../sdk/events.js";
-import { isBrowserCall } from "../sdk/tools/browser-calls.js";
-import { readCall } from "../sdk/tools/tool-items.js";
-import type { Answers } from "./facts.js";
+import type { AnyAgent, CompletedEvent, StreamedRun } from "../../sdk/events.js";
+import { isBrowserCall } from "../../sdk/tools/browser-calls.js";
+import { readCall } from "../../sdk/tools/tool-items.js";
+import type { Answers } from "../turns/facts.js";
 import type { Sdk } from "./sdk-build.js";
 
 /** The fields of the SDK's serialised state that we change. */

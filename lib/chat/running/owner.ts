@@ -1,23 +1,23 @@
 // Starts the run that a plan asks for, and owns it up to its end.
 import { AsyncLocalStorage } from "node:async_hooks";
-import type { LineKeeper } from "../lines/line-writer.js";
-import type { StoredRun } from "../lines/stored-run.js";
-import { maskedError } from "../records/to-record.js";
-import type { Run } from "../run/run.js";
-import { reportError, toError } from "../sdk/errors.js";
-import type { AnyAgent, StreamedRun } from "../sdk/events.js";
-import { deferred, KEEPER, type StartOptions } from "../store/run-store.js";
-import { nameOf } from "../wire/tool-calls.js";
-import { withPageResults } from "./browser-tool.js";
-import { addFacts, copyTurn, emptyTurn, type Fact, type Turn, type TurnRun } from "./facts.js";
-import { inputOf } from "./history.js";
-import { holdLease, type Lease } from "./lease.js";
-import { type ChatRunOptions, isAgent, type Settings } from "./options.js";
+import type { LineKeeper } from "../../lines/line-writer.js";
+import type { StoredRun } from "../../lines/stored-run.js";
+import { maskedError } from "../../records/to-record.js";
+import type { Run } from "../../run/run.js";
+import { reportError, toError } from "../../sdk/errors.js";
+import type { AnyAgent, StreamedRun } from "../../sdk/events.js";
+import { deferred, KEEPER, type StartOptions } from "../../store/run-store.js";
+import { nameOf } from "../../wire/tool-calls.js";
+import { withPageResults } from "../browser-tool.js";
+import { inputOf } from "../history/history.js";
+import { holdLease, type Lease } from "../journal/lease.js";
+import { type Addition, appendTo, type Snapshot } from "../journal/snapshot.js";
+import { type ChatRunOptions, isAgent, type Settings } from "../options.js";
+import { addFacts, copyTurn, emptyTurn, type Fact, type Turn, type TurnRun } from "../turns/facts.js";
+import { interruptionsIn, type Line } from "../turns/turn-lines.js";
 import { answeredState } from "./pause.js";
 import { type Recorder, recordRun } from "./recorder.js";
 import { sdkOf } from "./sdk-build.js";
-import { type Addition, appendTo, type Snapshot } from "./snapshot.js";
-import { interruptionsIn, type Line } from "./turn-lines.js";
 
 /** A run of this instance. */
 export interface OwnedRun {

@@ -1,16 +1,16 @@
 // Reads chat format 1, and moves such a chat into its journal. It is two values in a storage with `get` and `set`:
 // a head with the earlier turns, and the latest turn under a key with the number of its run.
 import type { AgentInputItem } from "@openai/agents";
-import type { ChatMessage, Decision } from "../protocols/requests.js";
-import { maskedError } from "../records/to-record.js";
-import { resultOf } from "../sdk/tools/tool-items.js";
-import type { RunView } from "../wire/view.js";
-import type { Fact } from "./facts.js";
-import { assistantMessage, MAY_HAVE_RUN, NOT_RUN } from "./history.js";
+import type { ChatMessage, Decision } from "../../protocols/requests.js";
+import { maskedError } from "../../records/to-record.js";
+import { resultOf } from "../../sdk/tools/tool-items.js";
+import type { RunView } from "../../wire/view.js";
+import { assistantMessage, MAY_HAVE_RUN, NOT_RUN } from "../history/history.js";
+import { type Pause, parseState } from "../running/pause.js";
+import type { Fact } from "../turns/facts.js";
+import { type Line, parseLine } from "../turns/turn-lines.js";
 import { ask, type Journal, parseEntry, TAGS } from "./journal.js";
-import { type Pause, parseState } from "./pause.js";
 import { type Addition, appendTo, type Snapshot } from "./snapshot.js";
-import { type Line, parseLine } from "./turn-lines.js";
 
 /** Where chats of format 1 were kept, such as a Keyv. */
 export interface KeyValueStorage {

@@ -6,14 +6,14 @@ import {
   type PageResult,
   type Refusal,
   refusal,
-} from "../protocols/requests.js";
-import { readCall } from "../sdk/tools/tool-items.js";
-import type { Fact, Turn, TurnRun } from "./facts.js";
-import { keptSteps } from "./history.js";
-import { TAGS } from "./journal.js";
+} from "../../protocols/requests.js";
+import { readCall } from "../../sdk/tools/tool-items.js";
+import { keptSteps } from "../history/history.js";
+import { TAGS } from "../journal/journal.js";
+import type { Addition, StoredTurn } from "../journal/snapshot.js";
+import type { Fact, Turn, TurnRun } from "../turns/facts.js";
+import { keptLines, viewOf } from "../turns/turn-lines.js";
 import type { Pause } from "./pause.js";
-import type { Addition, StoredTurn } from "./snapshot.js";
-import { keptLines, viewOf } from "./turn-lines.js";
 
 /** The turns that a request concerns. */
 export interface Situation {

@@ -1,4 +1,7 @@
 // Reads a journal as it stood at one moment, and only the turns that are asked for.
+
+import type { JournalVersion } from "../storages/storage.js";
+import { addFacts, emptyTurn, type Fact, type Turn } from "../turns/facts.js";
 import {
   type Entry,
   encodeEntry,
@@ -7,9 +10,7 @@ import {
   type SharedIndex,
   unpackFacts,
 } from "./entries.js";
-import { addFacts, emptyTurn, type Fact, type Turn } from "./facts.js";
 import { CHAT_FORMAT, type Journal, parseEntry, TAGS, type Tag } from "./journal.js";
-import type { JournalVersion } from "./storage.js";
 
 /** A turn as it was read, with what a writer needs to add to it. */
 export interface StoredTurn extends Turn {

@@ -1,11 +1,11 @@
 // Collects a run's own items, step by step. No single source has them all.
 import { isDeepStrictEqual } from "node:util";
 import type { AgentInputItem, RunConfig, RunItem } from "@openai/agents";
-import type { Run } from "../run/run.js";
-import { finishedCallItems, latestItems } from "../sdk/private-members.js";
-import { readResult } from "../sdk/tools/tool-items.js";
-import { isPlaceholder } from "../sdk/tools/tool-status.js";
-import type { Step, Turn } from "./facts.js";
+import type { Run } from "../../run/run.js";
+import { finishedCallItems, latestItems } from "../../sdk/private-members.js";
+import { readResult } from "../../sdk/tools/tool-items.js";
+import { isPlaceholder } from "../../sdk/tools/tool-status.js";
+import type { Step, Turn } from "../turns/facts.js";
 
 type IdPolicy = RunConfig["reasoningItemIdPolicy"];
 

@@ -1,19 +1,19 @@
 // Makes turns of the items that the server appends.
 import { randomUUID } from "node:crypto";
 import type { AgentInputItem, UserMessageItem } from "@openai/agents";
-import { wireEncoder } from "../records/encoders.js";
-import { isSelected } from "../run/selection.js";
-import { toError } from "../sdk/errors.js";
-import type { LiveEvent } from "../sdk/events.js";
-import { isAssistantMessage, textOf } from "../sdk/models/messages.js";
-import { readCall, readResult } from "../sdk/tools/tool-items.js";
-import { ToolPairing } from "../sdk/tools/tool-pairing.js";
-import type { Fact, Turn } from "./facts.js";
+import { wireEncoder } from "../../records/encoders.js";
+import { isSelected } from "../../run/selection.js";
+import { toError } from "../../sdk/errors.js";
+import type { LiveEvent } from "../../sdk/events.js";
+import { isAssistantMessage, textOf } from "../../sdk/models/messages.js";
+import { readCall, readResult } from "../../sdk/tools/tool-items.js";
+import { ToolPairing } from "../../sdk/tools/tool-pairing.js";
+import type { Addition } from "../journal/snapshot.js";
+import type { Settings } from "../options.js";
+import { type Sdk, sdkOf } from "../running/sdk-build.js";
+import type { Fact, Turn } from "../turns/facts.js";
+import { type Line, parseLine } from "../turns/turn-lines.js";
 import { assistantMessage, isResult, needsResult } from "./history.js";
-import type { Settings } from "./options.js";
-import { type Sdk, sdkOf } from "./sdk-build.js";
-import type { Addition } from "./snapshot.js";
-import { type Line, parseLine } from "./turn-lines.js";
 
 /**
  * Checks the items, and resolves with the function that makes them the turns after the latest.

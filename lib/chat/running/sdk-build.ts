@@ -1,4 +1,4 @@
-import type { AnyAgent } from "../sdk/events.js";
+import type { AnyAgent } from "../../sdk/events.js";
 import requiredSdk from "./required-sdk.cjs";
 
 /** The SDK's exports. */

@@ -1,9 +1,9 @@
 // Reads what a call needs of a chat, once any lost run is ended and any chat of format 1 is moved.
-import type { ChatRequest } from "../protocols/requests.js";
+import type { ChatRequest } from "../../protocols/requests.js";
+import type { Situation } from "../running/plan.js";
 import { endAsLost } from "./follow.js";
 import { type KeyValueStorage, migrate } from "./format-1.js";
 import { type Journal, TAGS } from "./journal.js";
-import type { Situation } from "./plan.js";
 import { openSnapshot, type Snapshot, type StoredTurn } from "./snapshot.js";
 
 /** Opens a snapshot. A chat without turns may still be in one of the old storages. */

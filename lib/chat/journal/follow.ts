@@ -1,17 +1,17 @@
 // Follows a turn from any instance, through the journal alone if need be.
 import { setTimeout as sleep } from "node:timers/promises";
-import { type LineSource, mapSource } from "../lines/lines.js";
-import { linesOf, type StoredRun, toStoredRun } from "../lines/stored-run.js";
-import { maskedError } from "../records/to-record.js";
-import { toError } from "../sdk/errors.js";
-import { MemoryRun } from "../store/memory-run.js";
-import type { ErrorRecord } from "../wire/records.js";
+import { type LineSource, mapSource } from "../../lines/lines.js";
+import { linesOf, type StoredRun, toStoredRun } from "../../lines/stored-run.js";
+import { maskedError } from "../../records/to-record.js";
+import { toError } from "../../sdk/errors.js";
+import { MemoryRun } from "../../store/memory-run.js";
+import type { ErrorRecord } from "../../wire/records.js";
+import type { JournalVersion } from "../storages/storage.js";
+import { addFacts, copyTurn, type Fact, type Turn, type TurnRun } from "../turns/facts.js";
+import { encodeLines } from "../turns/turn-lines.js";
 import { encodeEntry, type PackedEntry, unpackFacts } from "./entries.js";
-import { addFacts, copyTurn, type Fact, type Turn, type TurnRun } from "./facts.js";
 import { END, type Journal, POLL_MS, parseEntry } from "./journal.js";
 import type { Snapshot, StoredTurn } from "./snapshot.js";
-import type { JournalVersion } from "./storage.js";
-import { encodeLines } from "./turn-lines.js";
 
 /** One read may be stale, so a chat counts as deleted only after this many in a row have not found it. */
 const MISSES = 3;

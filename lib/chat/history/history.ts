@@ -1,10 +1,10 @@
 // What the model is given of a chat, as a pure function of the turns.
 import type { AgentInputItem } from "@openai/agents";
-import { encodeValue } from "../records/encode-value.js";
-import { readCall, readResult, resultOf } from "../sdk/tools/tool-items.js";
-import type { ToolCall } from "../wire/tool-calls.js";
-import type { Step, Turn } from "./facts.js";
-import { latestText } from "./turn-lines.js";
+import { encodeValue } from "../../records/encode-value.js";
+import { readCall, readResult, resultOf } from "../../sdk/tools/tool-items.js";
+import type { ToolCall } from "../../wire/tool-calls.js";
+import type { Step, Turn } from "../turns/facts.js";
+import { latestText } from "../turns/turn-lines.js";
 
 /** Takes the place of the result of a call that was under way when its turn ended. */
 export const MAY_HAVE_RUN =

@@ -1,11 +1,11 @@
 // The owner's end of a running turn. Each entry that it appends renews its lease, and each is conditional, so an
 // owner that has been overtaken writes nothing.
 import { setTimeout as sleep } from "node:timers/promises";
-import { annotate } from "../sdk/errors.js";
+import { annotate } from "../../sdk/errors.js";
+import type { JournalVersion } from "../storages/storage.js";
+import { addFacts, type Fact, type Turn } from "../turns/facts.js";
 import { type Entry, encodeEntry, type SharedIndex } from "./entries.js";
-import { addFacts, type Fact, type Turn } from "./facts.js";
 import { END, type Journal, POLL_MS, parseEntry } from "./journal.js";
-import type { JournalVersion } from "./storage.js";
 
 /** The right to add to a turn. */
 export interface Lease {

@@ -1,6 +1,6 @@
 // An entry as text. A turn has much of its content several times over: in the SDK's items, in what was sent, and in
 // each paused state. So a large value is written once, in `shared`, and a reference to it everywhere else.
-import type { Fact } from "./facts.js";
+import type { Fact } from "../turns/facts.js";
 
 /** One append's facts, all of one turn. */
 export interface Entry {
