@@ -239,7 +239,7 @@ describe("a protocol", () => {
         ).metafile.inputs,
       ).join();
     expect(await inputsOf("index.js")).not.to.match(/ai-sdk\/|ag-ui\/|chat\/|client\/|redis\/|node_modules/);
-    for (const entry of ["ai-sdk/index.js", "ag-ui/index.js"])
+    for (const entry of ["protocols/ai-sdk/index.js", "protocols/ag-ui/index.js"])
       expect(await inputsOf(entry)).not.to.include("node_modules");
   });
 });
