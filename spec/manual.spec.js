@@ -1,5 +1,5 @@
 import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { expect } from "chai";
 import { toNdjsonResponse, toSseResponse } from "run-output-stream";
 import { compile, pages, samples, sampleWith, scratch } from "./support/manual.js";
@@ -62,7 +62,13 @@ describe("the manual", () => {
 
   it("has each export of each entry point in the reference", () => {
     const { exports } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
-    const named = new Set(pages["docs/reference.md"].match(/(?<=`(await )?)\w+(?=[`(])/g));
+    const reference = Object.keys(pages).filter((page) => page.startsWith("docs/reference/"));
+    const named = new Set(
+      reference
+        .map((page) => pages[page])
+        .join("\n")
+        .match(/(?<=`(await )?)\w+(?=[`(])/g),
+    );
     for (const { types } of Object.values(exports).filter((entry) => entry.types)) {
       const names = exportsOf(join(root, types));
       expect(names, types).to.have.length.above(1);
@@ -73,8 +79,11 @@ describe("the manual", () => {
     }
   });
 
-  it("links to each of its pages from the README", () => {
-    const unlinked = Object.keys(pages).filter((page) => !pages["README.md"].includes(`](${page})`));
+  it("links to each of its pages from the README or the reference's index", () => {
+    const isLinked = (page) =>
+      pages["README.md"].includes(`](${page})`) ||
+      pages["docs/reference.md"].includes(`](${relative("docs", page)})`);
+    const unlinked = Object.keys(pages).filter((page) => !isLinked(page));
     expect(unlinked).to.deep.equal(["README.md"]);
   });
 

@@ -8,7 +8,11 @@ import { defer, root, tempPath } from "./resources.js";
 
 /** The text of each page of the manual, by its path. */
 export const pages = Object.fromEntries(
-  ["README.md", "CHANGELOG.md", ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`)]
+  [
+    "README.md",
+    "CHANGELOG.md",
+    ...readdirSync(join(root, "docs"), { recursive: true }).map((name) => `docs/${name}`),
+  ]
     .filter((page) => page.endsWith(".md"))
     .map((page) => [page, readFileSync(join(root, page), "utf8")]),
 );
