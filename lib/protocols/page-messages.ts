@@ -43,7 +43,7 @@ export function withoutBlankText(parts: { type?: string; text?: unknown }[]): ob
  * A result that is too large becomes the call's error. A page cannot take it back, so a refusal would stall the turn.
  */
 export function withResults(
-  request: { message?: object; decisions?: object[] },
+  request: { message?: object; decisions?: object[]; lastSeen?: unknown },
   given: PageResult[],
   turnId: unknown,
 ): ChatRequest {

@@ -1,5 +1,5 @@
 import type { UserMessageItem } from "@openai/agents";
-import type { RefusalCode, RunView } from "../wire/view.js";
+import type { RunView, RefusalCode as WireRefusalCode } from "../wire/view.js";
 
 /** A user's message. `content` is text, or the SDK's user content. */
 export interface ChatMessage {
@@ -28,6 +28,11 @@ export type ChatRequest = {
   results?: PageResult[];
   /** The turn that `results` belong to, by its own id or by its message's. @defaultValue the latest turn */
   turnId?: string;
+  /**
+   * The id of the latest turn that the page has, or of that turn's message. If the chat has gone on since, the request
+   * is refused with `chat_changed`. An edit or a regenerate that would drop later turns needs this or `after`.
+   */
+  lastSeen?: string | null | undefined;
 } & (
   | {
       message: ChatMessage;
@@ -57,6 +62,8 @@ export interface ChatTurn {
   /** Absent from a turn that `append` made of the items before a user's first message. */
   message?: ChatMessage;
   view: RunView;
+  /** The model is no longer given this turn's message, or one of its tools' results. A regenerate tries it again. */
+  leftOut?: true;
 }
 
 /** The most that one request may hold. */
@@ -94,12 +101,14 @@ const STATUSES = {
   already_answered: 409,
   /** Other requests have kept changing the chat. */
   chat_busy: 409,
+  /** The chat has turns that the page has not seen. */
+  chat_changed: 409,
   /** `before` names no turn of the chat. */
   unknown_turn: 404,
   storage_unavailable: 503,
 } as const satisfies Record<RefusalCode, number>;
 
-export type { RefusalCode };
+export type RefusalCode = WireRefusalCode | "chat_changed";
 
 /** The error of a request that is refused. Its message is fit to send. */
 export interface Refusal extends Error {
@@ -160,12 +169,14 @@ export function checkRequest(given: unknown): ChatRequest {
     decisions,
     results,
     turnId,
+    lastSeen,
   } = objectAt(given, "The request");
   if (message === undefined ? decisions === undefined && results === undefined : decisions !== undefined)
     throw refusal("invalid_request", "The request must have either a message, or decisions or results.");
   const answers = {
     ...(results !== undefined && { results: listAt(results, "results", LIMITS.results).map(checkResult) }),
     ...(turnId !== undefined && { turnId: idAt(turnId, "turnId") }),
+    ...(lastSeen !== undefined && lastSeen !== null && { lastSeen: idAt(lastSeen, "lastSeen") }),
   };
   if (message === undefined)
     return { ...(decisions !== undefined && { decisions: checkDecisions(decisions) }), ...answers };

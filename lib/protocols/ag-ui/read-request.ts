@@ -42,7 +42,9 @@ const NOTHING_USABLE = "[The user sent an attachment of a kind that cannot be re
  * @throws a refusal with the `status` 400 or 413, whose message names the field.
  */
 export function readAgUiRequest(body: unknown, { branches }: ReaderOptions = {}): AgUiRequest {
-  const { threadId, runId, messages = [], resume, context, forwardedProps } = objectAt(body, "The body");
+  const fields = objectAt(body, "The body");
+  const { threadId, runId, messages = [], resume, context, forwardedProps } = fields;
+  const lastSeen = fields.lastSeen ?? Object(forwardedProps).lastSeen;
   const ids = {
     chatId: idAt(threadId, "threadId"),
     threadId: threadId as string,
@@ -67,7 +69,7 @@ export function readAgUiRequest(body: unknown, { branches }: ReaderOptions = {})
         "invalid_request",
         `The last of messages must have the role "user", or be the result of a page's tool.`,
       );
-    const request = entries.length > 0 ? { decisions: entries.map(toDecision) } : {};
+    const request = entries.length > 0 ? { decisions: entries.map(toDecision), lastSeen } : { lastSeen };
     return { ...common, ...withResults(request, results, turnId) };
   }
 
@@ -77,6 +79,7 @@ export function readAgUiRequest(body: unknown, { branches }: ReaderOptions = {})
     message: { id: idAt(id, `${field}.id`), content: toUserContent(content, `${field}.content`) },
     replace: (forwardedProps as Fields | null | undefined)?.replace === true,
     requestId: runId,
+    lastSeen,
     after: branches ? usableIds(earlier.flatMap(turnIdsOf)) : undefined,
   };
   return { ...common, ...withResults(request, ...latestResults(earlier)) };

@@ -24,7 +24,7 @@ type UserContentPart =
 
 /** A message as an AG-UI client takes it in `initialMessages` or `setMessages`. */
 export type AgUiMessage = { id: string; subagentRunId?: string } & (
-  | { role: "user"; content: string | UserContentPart[] }
+  | { role: "user"; content: string | UserContentPart[]; metadata?: { leftOut: true } }
   | { role: "assistant"; content: string; metadata: { turnId: string } }
   | {
       role: "assistant";
@@ -54,7 +54,7 @@ export interface MessageIds {
 /** Restates a chat's turns as the messages of an AG-UI client, with the ids that their streams have. */
 export function toAgUiMessages(turns: ChatTurn[]): AgUiMessage[] {
   const uniqueId = uniqueIds();
-  return checkTurns(turns, "toAgUiMessages").flatMap(({ id: turnId, message, view }) => {
+  return checkTurns(turns, "toAgUiMessages").flatMap(({ id: turnId, message, view, leftOut }) => {
     const convert = (parts: RunPart[], ids: MessageIds): AgUiMessage[] =>
       parts.flatMap((part): AgUiMessage | AgUiMessage[] => {
         if (part.type === "agent") return [];
@@ -85,7 +85,8 @@ export function toAgUiMessages(turns: ChatTurn[]): AgUiMessage[] {
         return own.concat(convert(part.parts ?? [], innerIds).map((inner) => ({ subagentRunId, ...inner })));
       });
     const answer = convert(view.parts, messageIds(turnId));
-    return message ? [toUserMessage(message), ...answer] : answer;
+    if (!message) return answer;
+    return [{ ...toUserMessage(message), ...(leftOut && { metadata: { leftOut } }) }, ...answer];
   });
 }
 
@@ -119,7 +120,7 @@ export function toFileContent({ mediaType, filename, callId, url }: FileRecord):
   return { mediaType, ...(filename && { filename }), callId, url: capped(url) };
 }
 
-function toUserMessage({ id, content }: ChatMessage): AgUiMessage {
+function toUserMessage({ id, content }: ChatMessage): AgUiMessage & { role: "user" } {
   if (typeof content === "string") return { id, role: "user", content };
   const parts = userParts(content).map((part): UserContentPart => {
     if (part.type === "text") return part;

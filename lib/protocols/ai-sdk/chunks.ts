@@ -14,6 +14,8 @@ export interface UiMessageMetadata {
   error?: RunView["error"] | null;
   /** The chat's turn, if the message has another id, as it has after such a retry. */
   turnId?: string;
+  /** On both messages of a stored turn: the model is no longer given its message, or one of its tools' results. */
+  leftOut?: true;
 }
 
 /** The data of a `data-tool-progress` part, whose id is its call's. */

@@ -35,7 +35,14 @@ type Part = Record<string, unknown>;
  * @throws a refusal with the `status` 400 or 413, whose message names the field.
  */
 export function readUiMessageRequest(body: unknown, { branches }: ReaderOptions = {}): UiMessageRequest {
-  const { id, messages, trigger = "submit-message", messageId, requestId } = objectAt(body, "The body");
+  const {
+    id,
+    messages,
+    trigger = "submit-message",
+    messageId,
+    requestId,
+    lastSeen,
+  } = objectAt(body, "The body");
   const chatId = idAt(id, "id");
   if (trigger !== "submit-message" && trigger !== "regenerate-message")
     throw refusal("invalid_request", 'trigger must be "submit-message" or "regenerate-message".');
@@ -52,7 +59,7 @@ export function readUiMessageRequest(body: unknown, { branches }: ReaderOptions 
     );
     const message = { id: ownId, content: toContent(withoutBlankText(content)) };
     const after = branches ? usableIds(history.slice(0, index).map(turnIdOf)) : undefined;
-    const request = { message, replace, requestId, after };
+    const request = { message, replace, requestId, after, lastSeen };
     // At a new message, assistant-ui gives each open call an error of its own, although the call may have run.
     const outputs = resultsIn(before).filter(({ error }) => error === undefined);
     return withResults(request, outputs, turnIdOf(before));
@@ -74,7 +81,7 @@ export function readUiMessageRequest(body: unknown, { branches }: ReaderOptions 
   });
   const results = resultsIn(last);
   if (decisions.length + results.length > 0) {
-    const request = decisions.length > 0 ? { decisions } : {};
+    const request = decisions.length > 0 ? { decisions, lastSeen } : { lastSeen };
     return { chatId, messageId: lastId, ...withResults(request, results, turnIdOf(last)) };
   }
   // This is `sendMessage()` with no argument. An answer whose connection broke has no status.

@@ -41,11 +41,14 @@ export interface UiMessage {
 
 /** Restates a chat's turns as the messages of a `useChat` page, with the ids that their streams have. */
 export function toUiMessages(turns: ChatTurn[]): UiMessage[] {
-  return checkTurns(turns, "toUiMessages").flatMap(({ id, message, view }): UiMessage[] => {
+  return checkTurns(turns, "toUiMessages").flatMap(({ id, message, view, leftOut }): UiMessage[] => {
     const { status, finishReason, structuredOutput, usage, error } = view;
-    const metadata = { status, finishReason, structuredOutput, usage, error };
+    const metadata = { status, finishReason, structuredOutput, usage, error, ...(leftOut && { leftOut }) };
     const answer: UiMessage = { id, role: "assistant", metadata, parts: answerParts(view) };
-    return message ? [{ id: message.id, role: "user", parts: userParts(message.content) }, answer] : [answer];
+    if (!message) return [answer];
+    const question: UiMessage = { id: message.id, role: "user", parts: userParts(message.content) };
+    if (leftOut) question.metadata = { leftOut };
+    return [question, answer];
   });
 }
 
