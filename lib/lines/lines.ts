@@ -15,6 +15,9 @@ export interface Lines {
 /** A run as numbered lines with one ending. A live run makes one, a store replays one, and a sender sends one. */
 export type LineSource = Source<Lines>;
 
+/** Starts to read a run's lines, leaving out the first `after`. */
+export type OpenLines = (after: number) => LineSource;
+
 /** Returns each line, without its LF. */
 export function splitLines({ text, count }: Lines): string[] {
   return count === 1 ? [text.slice(0, -1)] : text.split("\n", count);

@@ -4,14 +4,14 @@ import { encodeRecord } from "../records/encode-record.js";
 import { maskedError } from "../records/to-record.js";
 import { toError } from "../sdk/errors.js";
 import type { RunErrorCode } from "../wire/records.js";
-import type { RunWriter } from "./storage.js";
+import type { RunWriter } from "./backend.js";
 
 /** Returns the one line of an error that says nothing but its code. */
 export function errorLine(code: RunErrorCode): Lines {
   return { text: encodeRecord(maskedError(code)), count: 1 };
 }
 
-/** Moves a run's lines into the storage. Those that come during an append wait, and go together. */
+/** Moves a run's lines into the backend. Those that come during an append wait, and go together. */
 export function keepLines(
   lines: LineQueue,
   writer: RunWriter,

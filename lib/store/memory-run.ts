@@ -1,5 +1,5 @@
 import { BATCH_LENGTH, joinLines, type LineSource, type Lines, skipLines } from "../lines/lines.js";
-import type { FoundRun } from "./storage.js";
+import type { FoundRun } from "./backend.js";
 
 /** Lines, and the number of the last of them. */
 interface Page extends Lines {

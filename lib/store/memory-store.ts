@@ -1,9 +1,9 @@
 import { AsyncResource } from "node:async_hooks";
 import type { Lines } from "../lines/lines.js";
 import { checkDelays } from "../sdk/options.js";
+import { type Backend, DEFAULT_KEEP_MS, type Owner } from "./backend.js";
 import { MemoryRun } from "./memory-run.js";
 import { type RunStore, storeOn } from "./run-store.js";
-import { DEFAULT_KEEP_MS, type Owner, type Storage } from "./storage.js";
 
 /** Options of {@link createRunStore}. */
 export interface MemoryStoreOptions {
@@ -22,7 +22,7 @@ export function createRunStore({
   if (typeof maxBytes !== "number" || !(maxBytes >= 1)) {
     throw new RangeError(`maxBytes must be a number of at least 1, not ${String(maxBytes)}.`);
   }
-  return storeOn(memoryStorage(keepMs, maxBytes));
+  return storeOn(memoryBackend(keepMs, maxBytes));
 }
 
 /** About what a run's own bookkeeping takes, however short its lines. */
@@ -38,7 +38,7 @@ interface Entry {
   owner: Owner | undefined;
 }
 
-function memoryStorage(keepMs: number, maxBytes: number): Storage {
+function memoryBackend(keepMs: number, maxBytes: number): Backend {
   const entries = new Map<string, Entry>();
   /** The ended runs, oldest first, each with the time at which it is dropped. */
   const ended = new Map<string, number>();

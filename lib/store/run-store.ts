@@ -12,8 +12,12 @@ import { cancelIfRefused } from "../sdk/claim.js";
 import { toError } from "../sdk/errors.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
 import { checkCallbacks } from "../sdk/options.js";
+import type { Backend, Owner, RunWriter } from "./backend.js";
+import { type Deferred, deferred } from "./deferred.js";
 import { errorLine, keepLines } from "./keep-lines.js";
-import type { Owner, RunWriter, Storage } from "./storage.js";
+import { lineStoreOn, withLineStore } from "./line-store.js";
+
+export { deferred };
 
 /** Options of {@link RunStore.start}. */
 export interface StartOptions<TAgent extends AnyAgent = AnyAgent> extends DeliveryOptions<TAgent> {
@@ -76,8 +80,8 @@ export function checkStartOptions(options: StartOptions): void {
   }
 }
 
-/** Returns a store that keeps its lines in `storage`. */
-export function storeOn(storage: Storage): RunStore {
+/** Returns a store that keeps its lines in `backend`. */
+export function storeOn(backend: Backend): RunStore {
   const inFlight = runsInFlight();
   let isClosed = false;
 
@@ -164,7 +168,7 @@ export function storeOn(storage: Storage): RunStore {
     const wasClosed = isClosed;
     let writer: RunWriter | undefined;
     try {
-      if (!wasClosed) writer = await storage.create(runId, owner);
+      if (!wasClosed) writer = await backend.create(runId, owner);
       /* c8 ignore start: only Redis can be unreachable, and its tests are in test:e2e */
     } catch (thrown) {
       owner.fail(toError(thrown));
@@ -189,25 +193,29 @@ export function storeOn(storage: Storage): RunStore {
   async function close(options: CloseOptions = {}): Promise<void> {
     isClosed = true;
     await inFlight.close(options, "its store was closed");
-    storage.close();
+    backend.close();
   }
 
-  return {
+  const store: RunStore = {
     start: start as RunStore["start"],
     async follow(runId, options = {}) {
       const after = parseAfter(options.after);
-      const found = isRunId(runId) ? await storage.find(runId) : undefined;
-      const stop = () => storage.cancel(runId);
+      const found = isRunId(runId) ? await backend.find(runId) : undefined;
+      const stop = () => backend.cancel(runId);
       return (
         found && toStoredRun(runId, { after, total: found.total, open: (from) => found.open(from), stop })
       );
     },
-    status: async (runId) => (isRunId(runId) ? storage.status(runId) : undefined),
-    cancel: async (runId) => isRunId(runId) && storage.cancel(runId),
+    status: async (runId) => (isRunId(runId) ? backend.status(runId) : undefined),
+    cancel: async (runId) => isRunId(runId) && backend.cancel(runId),
     close,
     [Symbol.asyncDispose]: () => close(),
     ...{ [IS_CLOSED]: () => isClosed },
   };
+  return withLineStore(
+    store,
+    lineStoreOn(backend, inFlight, () => isClosed),
+  );
 }
 
 /** Starts the log and the storing. Resolves once the last line is stored or given up, and never rejects. */
@@ -224,18 +232,6 @@ function keep(reading: Reading, writer: RunWriter, owner: Owner, stored: Deferre
   });
   run.handled = handled;
   return handled;
-}
-
-/** A promise with the function that resolves it. */
-export interface Deferred<T> {
-  promise: Promise<T>;
-  resolve(value: T | PromiseLike<T>): void;
-}
-
-/** Returns a promise with the function that resolves it. */
-export function deferred<T>(): Deferred<T> {
-  let resolve: Deferred<T>["resolve"] = () => {};
-  return { promise: new Promise<T>((given) => (resolve = given)), resolve };
 }
 
 /** Two ids that differ only in lone surrogates would be one and the same as UTF-8. */

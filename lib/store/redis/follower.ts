@@ -26,6 +26,7 @@ export function follow(
   { connections, keys, token }: RedisRun,
   after: number,
   total: number | undefined,
+  whenLost: "add a last line" | "fail",
 ): LineSource {
   /** The number of the last record that has been taken in. */
   let position = after;
@@ -99,16 +100,23 @@ export function follow(
     takeIn({ text, count: text.split("\n").length - 1 }, Number(last));
     if (state === "gone" && isKnownEnded)
       end(new Error("The run expired before its last record was read (keepMs)."));
-    else if (state === "gone" || state === "lost") {
-      if (position < (total ?? Infinity)) unread.push(LOST_LINE);
-      end();
-    } else if (state === "ended") end();
+    else if (state === "gone" || state === "lost") endAsLost();
+    else if (state === "ended") end();
     else if (state === "live" && wasClosed)
       end(new Error("The run store was closed before the run's last record."));
     else {
       if (state === "live") watchLease(leaseLeft);
       if (state === "more" || isBehind) catchUp();
     }
+  }
+
+  function endAsLost(): void {
+    if (whenLost === "fail") {
+      end(new Error("Redis has lost the run, or its owner."));
+      return;
+    }
+    if (position < (total ?? Infinity)) unread.push(LOST_LINE);
+    end();
   }
 
   /** @param left is negative once the lease has run out. */

@@ -1,5 +1,5 @@
 import { annotate } from "../../sdk/errors.js";
-import type { Owner, RunWriter } from "../storage.js";
+import type { Owner, RunWriter } from "../backend.js";
 import type { RedisRun } from "./follower.js";
 import { type Later, redisWriter } from "./redis-writer.js";
 import { channelOf, DISCARD, LOST } from "./scripts.js";

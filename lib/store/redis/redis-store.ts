@@ -2,8 +2,8 @@ import { AsyncResource } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { checkDelays } from "../../sdk/options.js";
+import { DEFAULT_KEEP_MS } from "../backend.js";
 import { type RunStore, storeOn } from "../run-store.js";
-import { DEFAULT_KEEP_MS } from "../storage.js";
 import { connect } from "./connections.js";
 import { follow, LOST_LINE, RECHECK_MS } from "./follower.js";
 import type { RedisClient } from "./link.js";
@@ -72,7 +72,18 @@ export function createRedisRunStore(client: RedisClient, options: RedisStoreOpti
       const [token, state, count] = await find(runId);
       const total = state === "ended" ? Number(count) : undefined;
       return token
-        ? { total, open: (after) => follow({ connections, keys: keysOf(runId), token }, after, total) }
+        ? {
+            total,
+            open: (after) =>
+              follow({ connections, keys: keysOf(runId), token }, after, total, "add a last line"),
+          }
+        : undefined;
+    },
+
+    async openShared(runId, after) {
+      const [token] = await find(runId);
+      return token
+        ? follow({ connections, keys: keysOf(runId), token }, after, undefined, "fail")
         : undefined;
     },
 

@@ -4,17 +4,22 @@ import type { LineSource, Lines } from "../lines/lines.js";
 export const DEFAULT_KEEP_MS = 600_000;
 
 /** Where a store keeps its runs' lines. All else is the same for every store. */
-export interface Storage {
+export interface Backend {
   /** Takes an id for a run that this process owns. Resolves with `undefined` if it is in use. */
   create(runId: string, owner: Owner): Promise<RunWriter | undefined>;
   find(runId: string): Promise<FoundRun | undefined>;
+  /**
+   * Only where processes share the backend. Reads a run as `find` would, but one that is lost ends with an `error`
+   * in place of a last line.
+   */
+  openShared?(runId: string, after: number): Promise<LineSource | undefined>;
   status(runId: string): Promise<"running" | "ended" | undefined>;
   /** Has the run's owner cancel it, in whichever process. Resolves with the owner's answer. */
   cancel(runId: string): Promise<boolean>;
   close(): void;
 }
 
-/** What the storage can ask of the process that runs the agent. */
+/** What the backend can ask of the process that runs the agent. */
 export interface Owner {
   /** Resolves with whether the run ends as cancelled. */
   cancel(): Promise<boolean>;
