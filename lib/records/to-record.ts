@@ -1,6 +1,6 @@
 import { isUint8Array } from "node:util/types";
-import { codeOf, providerFailureOf, refusalOf } from "../sdk/error-codes.js";
-import { notesOn, toError } from "../sdk/errors.js";
+import { abortReasonOf, codeOf, isRetryable, providerFailureOf, refusalOf } from "../sdk/error-codes.js";
+import { toError } from "../sdk/errors.js";
 import type { CompletedEvent, RunErrorEvent, RunOutputEvent } from "../sdk/events.js";
 import { scrubHistoryItem, scrubOutput } from "../sdk/mcp-secrets.js";
 import { readInterruption } from "../sdk/tools/browser-calls.js";
@@ -22,8 +22,7 @@ const MESSAGES: Record<RunErrorCode, string> = {
   max_turns: "The run reached its limit of turns.",
   incomplete: "The answer was cut short.",
   refused: "The model refused to answer.",
-  request_rejected:
-    "The model could not accept this request. It may be too long, or hold a file that the model cannot read.",
+  request_rejected: "The model's provider did not accept the request.",
   consumer_too_slow: "The output was not read fast enough.",
   run_lost: "The run was lost before it ended.",
 };
@@ -51,6 +50,10 @@ export class RecordMaker {
         return { type: event.type, delta: event.delta };
       case "agent_updated":
         return { type: event.type, agent: { name: event.agent.name } };
+      case "model_request": {
+        const { type, agent, model, usage, durationMs } = event;
+        return { type, agent: { name: agent.name }, model, usage, durationMs };
+      }
       case "tool_call":
         return { type: event.type, item: withArguments(event.item) };
       case "tool_output": {
@@ -76,7 +79,7 @@ export class RecordMaker {
       case "completed":
         return this.#toCompleted(event);
       case "error":
-        return this.#toError(toError(event.error));
+        return this.#toError(event);
       default:
         return event;
     }
@@ -121,15 +124,22 @@ export class RecordMaker {
     };
   }
 
-  #toError(error: Error): ErrorRecord {
+  #toError(event: RunErrorEvent): ErrorRecord {
+    const error = toError(event.error);
     const code = codeOf(error);
     // A refusal is the model's answer to the user, so it is not masked.
     const message = refusalOf(error) || (this.#isFull ? error.message : MESSAGES[code]);
-    const { reason } = notesOn(error);
-    if (!this.#isFull) return { type: "error", error: { code, message, reason } };
     return {
       type: "error",
-      error: { code, name: error.name, message, reason, provider: providerFailureOf(error) },
+      error: {
+        code,
+        name: this.#isFull ? error.name : undefined,
+        message,
+        reason: abortReasonOf(error),
+        retryable: isRetryable(error) || undefined,
+        provider: this.#isFull ? providerFailureOf(error) : undefined,
+      },
+      usage: this.#isFull || event.emitUsage ? event.usage : undefined,
     };
   }
 }

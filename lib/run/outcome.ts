@@ -1,6 +1,5 @@
 import type { AgentInputItem } from "@openai/agents";
-import { codeOf } from "../sdk/error-codes.js";
-import { notesOn } from "../sdk/errors.js";
+import { abortReasonOf, codeOf } from "../sdk/error-codes.js";
 import type { AnyAgent, CompletedEvent, LastEvent } from "../sdk/events.js";
 import type { RunSummary } from "../sdk/sdk-run.js";
 import type { RunUsage } from "../wire/answer.js";
@@ -24,7 +23,10 @@ export type RunOutcome<TAgent extends AnyAgent = AnyAgent> = {
   /** The next turn's input, with every tool that has finished. After a tripped guardrail, do not save it. */
   history: AgentInputItem[];
   toolCalls: ExtractedToolCall[];
+  /** The SDK's total for the run's context, which includes what came before a pause. */
   usage: RunUsage;
+  /** What this run alone spent, for billing. */
+  spent: RunUsage;
   /** Only where the run was given one, or is logged or stored. */
   runId?: string;
 } & (
@@ -42,12 +44,12 @@ export function toLastEvent(ending: Ending): LastEvent {
 /** Restates an ending as an outcome. */
 export function toOutcome(
   ending: Ending,
-  { history, toolCalls, usage, partialText }: RunSummary,
+  { history, toolCalls, usage, spent, partialText }: RunSummary,
   runId: string | undefined,
 ): RunOutcome {
-  const done = { history, toolCalls, usage, ...(runId && { runId }) };
+  const done = { history, toolCalls, usage, spent, ...(runId && { runId }) };
   if (ending.status === "completed") return { ...ending, ...done };
-  const { reason } = notesOn(ending.error);
+  const reason = abortReasonOf(ending.error);
   if (ending.status !== "failed")
     return { status: ending.status, ...(reason && { reason }), partialText, ...done };
   return { status: "failed", error: ending.error, code: codeOf(ending.error), partialText, ...done };

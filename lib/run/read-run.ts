@@ -9,7 +9,7 @@ import type {
   RunOutputOptions,
   StreamedRun,
 } from "../sdk/events.js";
-import { bufferLimit, checkCallbacks, checkDelays } from "../sdk/options.js";
+import { bufferLimit, checkCallbacks, checkDelays, checkSignal } from "../sdk/options.js";
 import { withFilesApart } from "../sdk/tools/files.js";
 import type { Boundary } from "../wire/records.js";
 import { type Ending, type RunOutcome, toLastEvent } from "./outcome.js";
@@ -72,8 +72,7 @@ export function checkRunOptions(options: RunOptions): void {
   if (log && typeof log.write !== "function") {
     throw new TypeError("log must be what openRunLog returned, or a wrapper with its write method.");
   }
-  if (signal && typeof signal.addEventListener !== "function")
-    throw new TypeError("signal must be an AbortSignal.");
+  checkSignal(signal);
   if (holdText !== undefined && typeof holdText !== "boolean")
     throw new TypeError("holdText must be true or false.");
 }
@@ -91,9 +90,7 @@ export function readRun(result: StreamedRun, { ...options }: RunOptions, reader:
   const run: Run = new Run(result, select, options.holdText);
   run.toolGraceMs = options.toolGraceMs;
   run.needsOutcome = Boolean(options.onEnd || log);
-  const abort = () => run.abort("cancelled", "its signal aborted", { cause: signal?.reason });
-  if (signal?.aborted) abort();
-  signal?.addEventListener("abort", abort);
+  run.cancelOn(signal);
 
   function select(event: RunEvent): void {
     if (isSelected(event, options)) {
@@ -130,7 +127,6 @@ export function readRun(result: StreamedRun, { ...options }: RunOptions, reader:
         return error;
       });
     const ending = await run.ended;
-    signal?.removeEventListener("abort", abort);
     if (ending.status === "failed") {
       // The run's own error leads, even if another came while its tools were awaited: it may withdraw the text.
       fail(ending.error);

@@ -1,4 +1,3 @@
-import { noteFailedRequest } from "../sdk/error-codes.js";
 import { abortError, annotate, toError } from "../sdk/errors.js";
 import type { LiveEvent, RunEvent, StreamedRun } from "../sdk/events.js";
 import { type RunSummary, SdkRun } from "../sdk/sdk-run.js";
@@ -90,6 +89,15 @@ export class Run {
     return this.#stop({ status, error: annotate(error, { reason }) });
   }
 
+  /** Cancels the run when `signal` aborts, or now if it has. */
+  cancelOn(signal: AbortSignal | undefined): void {
+    if (!signal) return;
+    const abort = () => this.abort("cancelled", "its signal aborted", { cause: signal.reason });
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort);
+    void this.ended.then(() => signal.removeEventListener("abort", abort));
+  }
+
   /** Restates an ending of this run as an outcome. */
   outcome(ending: Ending, runId?: string): RunOutcome {
     return toOutcome(ending, this.summary, runId);
@@ -113,10 +121,7 @@ export class Run {
       const event = await this.sdk.read();
       ending = this.#ending ??= { status: "completed", event };
     } catch (thrown) {
-      const error = toError(thrown);
-      // The SDK counts a turn just before its request. An error from a hook or from `instructions` finds none open.
-      if (this.result.currentTurn > this.result.rawResponses.length) noteFailedRequest(error);
-      this.fail(error);
+      this.fail(toError(thrown));
       ending = this.#ending as Stop;
     }
     if (ending.status !== "completed") {

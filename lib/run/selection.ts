@@ -12,6 +12,7 @@ export const EMIT_OPTIONS = {
   citation: "emitCitations",
   tool_progress: "emitToolProgress",
   file: "emitFiles",
+  model_request: "emitModelRequests",
 } as const;
 
 /** Returns whether `options` asks for an event. The same holds inside sub-agents. */

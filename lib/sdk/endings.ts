@@ -1,5 +1,5 @@
 import type { ExtractedToolCall } from "../wire/tool-calls.js";
-import { codeOf } from "./error-codes.js";
+import { codeOf, failureKindOf, noteFailedRequest } from "./error-codes.js";
 import { abortError, annotate, toError } from "./errors.js";
 import type { CompletedEvent, StreamedRun } from "./events.js";
 import { repairHistory } from "./models/messages.js";
@@ -51,7 +51,13 @@ export function toCompleted(
 }
 
 /** Returns the error for what the SDK's stream threw. The SDK's own often leaves out what the provider said. */
-export function explainFailure(thrown: unknown, last: LastResponse): Error {
+export function explainFailure(thrown: unknown, last: LastResponse, isRequestOpen: boolean): Error {
+  const error = explainByResponse(thrown, last);
+  if (isRequestOpen && !failureKindOf(error)) noteFailedRequest(error);
+  return error;
+}
+
+function explainByResponse(thrown: unknown, last: LastResponse): Error {
   const error = toError(thrown);
   const code = codeOf(error);
   // The SDK asks again after an empty answer, until it runs out of turns.
@@ -80,10 +86,12 @@ export function trippedGuardrail({
 
 /** @param known an error that has the provider's message already. */
 function providerError(
-  { failure, failureCode: code }: LastResponse,
+  { failure, failureCode: code, failureBody }: LastResponse,
   known?: Error,
   options?: ErrorOptions,
 ): Error {
   const error = known ?? new Error(failure ?? "The provider reported that its response failed.", options);
-  return code === undefined ? error : annotate(error, { provider: { code } });
+  if (code !== undefined) annotate(error, { provider: { code } });
+  noteFailedRequest(error, failureBody);
+  return error;
 }

@@ -1,17 +1,23 @@
-import type { ProviderFailure, RunErrorCode } from "../wire/records.js";
-import { annotate, isError, notesOn } from "./errors.js";
+import type { AbortReason, ProviderFailure, RunErrorCode } from "../wire/records.js";
+import { annotate, causesOf, notesOn } from "./errors.js";
+import {
+  type FailureKind,
+  findProviderFailure,
+  readProviderFailure,
+  sortFailure,
+} from "./provider-failures.js";
 
-/** The fields that the SDK's error classes add. */
-interface SdkError extends Error {
-  error?: SdkError;
+/** The fields that the SDK's error classes add. Each of them has a `state`. */
+interface SdkError {
+  name?: unknown;
+  /** What a tool or a guardrail threw. */
+  error?: unknown;
   refusal?: unknown;
   result?: { guardrail?: unknown; output?: unknown };
 }
 
-/** A tool's guardrail arrives wrapped in one error for each agent that it passes through. */
-const MAX_WRAPPERS = 10;
-/** With these statuses a provider refuses what a request holds, so the same request would fail again. */
-const REJECTED = new Set<unknown>([400, 413, 415, 422]);
+/** With these statuses a provider refuses a request as it stands, so the same request would fail again. */
+const REJECTED_STATUSES = new Set<unknown>([400, 413, 415, 422]);
 
 /**
  * Returns an error's code on the wire. It goes by an error's shape, since a minifier erases the names of the
@@ -28,59 +34,68 @@ export function codeOf(error: Error): RunErrorCode {
 }
 
 /** Returns the model's own words, if the error is the SDK's for a refusal. */
-export function refusalOf(error: SdkError): string | undefined {
+export function refusalOf(error: Error & SdkError): string | undefined {
   return "state" in error && typeof error.refusal === "string" ? error.refusal : undefined;
 }
 
-/** The fields that the OpenAI client's errors have, and those of the AI SDK's. */
-interface ApiError extends Error {
-  status?: unknown;
-  statusCode?: unknown;
-  code?: unknown;
-  requestID?: unknown;
-  lastError?: unknown;
-  responseHeaders?: Record<string, string>;
-  data?: { error?: { code?: unknown; type?: unknown } };
+/** Returns what stopped an aborted run, if that is known. */
+export function abortReasonOf(error: Error): AbortReason | undefined {
+  const { reason } = notesOn(error);
+  if (reason || codeOf(error) !== "run_aborted") return reason;
+  const isTimeout = causesOf(error).some(({ name }: SdkError) => name === "TimeoutError");
+  return isTimeout ? "timeout" : undefined;
 }
 
 /** Returns what a provider's support asks for, if the error has any of it. */
-export function providerFailureOf(error: ApiError): ProviderFailure | undefined {
-  const { responseHeaders: headers, data } = error;
-  if (!("status" in error || "statusCode" in error || "requestID" in error)) return notesOn(error).provider;
-  const fields = Object.entries({
-    status: error.status ?? error.statusCode,
-    code: error.code ?? data?.error?.code ?? data?.error?.type,
-    requestId: error.requestID ?? headers?.["x-request-id"] ?? headers?.["request-id"],
-  }).filter(([, value]) => typeof value === "string" || typeof value === "number");
-  return fields.length > 0 ? Object.fromEntries(fields) : undefined;
+export function providerFailureOf(error: Error): ProviderFailure | undefined {
+  return readProviderFailure(error) ?? notesOn(error).provider;
 }
 
 /**
- * Notes what the provider said of a failed model request, on the error that the run ends with. The AI SDK's retries
- * and a model of the user's may have wrapped the client's error.
+ * Returns why a model request failed, for the error that a run ended with. It is `undefined` for every other
+ * error: a tool's, a hook's, a guardrail's, a refusal or an abort.
  */
-export function noteFailedRequest(error: Error): void {
+export function failureKindOf(error: Error): FailureKind | undefined {
+  return notesOn(error).failureKind;
+}
+
+/** Returns whether a run failed on a model request that may pass later as it is. */
+export function isRetryable(error: Error): boolean {
+  const kind = failureKindOf(error);
+  return kind === "outage" || kind === "either";
+}
+
+/**
+ * Notes what the provider said of a failed model request, on the error that the run ends with.
+ * @param said the provider's own JSON for the failure, where it came inside the stream and is not in the error.
+ */
+export function noteFailedRequest(error: Error, said?: object): void {
   // The cause of an abort is the signal's reason, which may have a status too.
   if (codeOf(error) !== "run_failed") return;
-  let [inner, provider]: [unknown, ProviderFailure?] = [error];
-  for (let wrappers = 0; isError(inner) && !provider?.status && wrappers <= MAX_WRAPPERS; wrappers++) {
-    provider = providerFailureOf(inner) ?? provider;
-    inner = (inner as ApiError).lastError ?? inner.cause;
-  }
+  // An input guardrail runs beside the request, and the SDK wraps what it throws.
+  if (wrappedBySdk(error) !== undefined) return;
+  const failureKind = sortFailure(said ? new Error(error.message, { cause: said }) : error);
+  annotate(error, { failureKind });
+  const provider = findProviderFailure(error);
   if (provider) annotate(error, { provider });
-  if (REJECTED.has(provider?.status)) annotate(error, { code: "request_rejected" });
+  // Inside a 200 stream there is no status, and only the code shows that the request was refused.
+  const isRejected = provider?.status ? REJECTED_STATUSES.has(provider.status) : failureKind === "request";
+  if (isRejected) annotate(error, { code: "request_rejected" });
 }
 
 function isMaxTurns(error: Error): boolean {
-  return (
-    error.name === "MaxTurnsExceededError" ||
-    ("state" in error && /^Max turns \(.*\) exceeded/.test(error.message))
-  );
+  if (error.name === "MaxTurnsExceededError") return true;
+  return "state" in error && /^Max turns \(.*\) exceeded/.test(error.message);
 }
 
-function isTripwire(error: SdkError | undefined, wrappers = 0): boolean {
-  if (!error || typeof error !== "object" || wrappers > MAX_WRAPPERS) return false;
-  if (/GuardrailTripwireTriggered$/.test(error.name)) return true;
-  if (!("state" in error)) return false;
-  return Boolean(error.result?.guardrail && error.result.output) || isTripwire(error.error, wrappers + 1);
+/** A tool's guardrail arrives wrapped in one error for each agent that it passes through. */
+function isTripwire(error: Error): boolean {
+  return causesOf(error, wrappedBySdk).some((cause: SdkError) => {
+    if (String(cause.name).endsWith("GuardrailTripwireTriggered")) return true;
+    return "state" in cause && Boolean(cause.result?.guardrail && cause.result.output);
+  });
+}
+
+function wrappedBySdk(error: SdkError): unknown {
+  return "state" in error ? error.error : undefined;
 }

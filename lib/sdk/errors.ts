@@ -1,12 +1,18 @@
 import { types } from "node:util";
 import type { AbortReason, ProviderFailure, RunErrorCode } from "../wire/records.js";
+import type { FailureKind } from "./provider-failures.js";
 
 /** What we know of an error beyond its own fields. */
 export interface ErrorNotes {
   code?: RunErrorCode;
   reason?: AbortReason | undefined;
   provider?: ProviderFailure;
+  /** Only for the error of a failed model request. */
+  failureKind?: FailureKind;
 }
+
+/** A chain of causes can be a circle, or have no end. */
+const MAX_CAUSES = 12;
 
 const notes = new WeakMap<Error, ErrorNotes>();
 
@@ -19,6 +25,24 @@ export function annotate(error: Error, facts: ErrorNotes): Error {
 /** Returns what {@link annotate} has noted. */
 export function notesOn(error: Error): ErrorNotes {
   return notes.get(error) ?? {};
+}
+
+/**
+ * Lists an error and its causes, outermost first. A cause need not be an Error: Claude's failures come as plain JSON.
+ * @param causeOf by default reads `cause`, or the `lastError` that the AI SDK's retries leave.
+ */
+export function causesOf(error: Error, causeOf: (error: object) => unknown = directCause): object[] {
+  const causes: object[] = [];
+  let cause: unknown = error;
+  while (typeof cause === "object" && cause !== null && causes.length < MAX_CAUSES) {
+    causes.push(cause);
+    cause = causeOf(cause);
+  }
+  return causes;
+}
+
+function directCause({ lastError, cause }: { lastError?: unknown; cause?: unknown }): unknown {
+  return lastError ?? cause;
 }
 
 /** Prints an error. `console.error(error)` would print an SDK error's `state`, with the run's context and input. */

@@ -7,7 +7,7 @@ import type {
   RunUsage,
   TextDeltaEvent,
 } from "../wire/answer.js";
-import type { Boundary, FileRecord } from "../wire/records.js";
+import type { Boundary, FileRecord, ModelRequestRecord } from "../wire/records.js";
 import type { ExtractedToolCall, ToolCall, ToolCallName, ToolStage, ToolStatus } from "../wire/tool-calls.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: the SDK's generics are invariant, so only `any` admits every agent
@@ -22,30 +22,32 @@ export type StreamedRun<TAgent extends AnyAgent = AnyAgent> = StreamedRunResult<
 /** Chooses what a run's reader gets. */
 export interface RunOutputOptions {
   /** Adds `agent_updated` for each handoff. @defaultValue false */
-  emitAgentUpdates?: boolean;
+  emitAgentUpdates?: boolean | undefined;
   /** Adds `tool_call`. @defaultValue false */
-  emitToolCalls?: boolean;
+  emitToolCalls?: boolean | undefined;
   /** Adds `tool_output`. @defaultValue false */
-  emitToolOutputs?: boolean;
+  emitToolOutputs?: boolean | undefined;
   /** Adds `reasoning_delta`. @defaultValue false */
-  emitReasoning?: boolean;
+  emitReasoning?: boolean | undefined;
   /** Adds `message_start`. @defaultValue false */
-  emitMessageStarts?: boolean;
+  emitMessageStarts?: boolean | undefined;
   /** Adds `citation`. @defaultValue false */
-  emitCitations?: boolean;
+  emitCitations?: boolean | undefined;
   /** Adds `tool_progress`; with `emitToolCalls`, also for each piece of the arguments. @defaultValue false */
-  emitToolProgress?: boolean;
+  emitToolProgress?: boolean | undefined;
   /** Adds `file` for a generated image; with `emitToolOutputs`, also for a tool's images and files. @defaultValue false */
-  emitFiles?: boolean;
-  /** Puts `usage` into the public `completed` record. @defaultValue false */
-  emitUsage?: boolean;
+  emitFiles?: boolean | undefined;
+  /** Adds `model_request` for each response of a model, a failed one too. @defaultValue false */
+  emitModelRequests?: boolean | undefined;
+  /** Puts `usage` into the public `completed` or `error` record. @defaultValue false */
+  emitUsage?: boolean | undefined;
   /**
    * Keeps text back until guardrails have passed it. Unset, it waits for the agent's own guardrails, except in
    * `toRunOutputEvents`. `true` holds every response, as a `Runner`'s guardrails need.
    */
-  holdText?: boolean;
+  holdText?: boolean | undefined;
   /** Past this many unread events, the run is cancelled with a `ConsumerTooSlowError`. @defaultValue 1,000,000 */
-  maxBufferedEvents?: number;
+  maxBufferedEvents?: number | undefined;
 }
 
 /** The call that a `tool_call` or `tool_output` event is about. */
@@ -57,6 +59,13 @@ export interface ToolCallItem extends ToolCall {
 /** A handoff has passed the run to `agent`. */
 export interface AgentUpdatedEvent<TAgent extends AnyAgent = AnyAgent> {
   type: "agent_updated";
+  agent: Peer<TAgent>;
+}
+
+/** A model's response has ended, or has failed. */
+export interface ModelRequestEvent<TAgent extends AnyAgent = AnyAgent>
+  extends Omit<ModelRequestRecord, "agent"> {
+  /** The agent that made the request. */
   agent: Peer<TAgent>;
 }
 
@@ -121,6 +130,10 @@ export interface CompletedEvent<TAgent extends AnyAgent = AnyAgent> {
 export interface RunErrorEvent {
   type: "error";
   error: Error;
+  /** As on `completed`: the usage up to the failure. */
+  usage?: RunUsage;
+  /** Set by the option of this name. It tells a Transform to keep `usage` in the public record. */
+  emitUsage?: true;
 }
 
 /** The events that `TOptions` lets through; without type arguments, all of them. */
@@ -133,6 +146,7 @@ export type RunOutputEvent<TAgent extends AnyAgent = AnyAgent, TOptions = RunOut
   | Enabled<TOptions, "emitReasoning", ReasoningDeltaEvent>
   | Enabled<TOptions, "emitMessageStarts", MessageStartEvent>
   | Enabled<TOptions, "emitCitations", CitationEvent>
+  | Enabled<TOptions, "emitModelRequests", ModelRequestEvent<TAgent>>
   | Enabled<TOptions, "emitFiles", FileEvent>
   | Enabled<TOptions, "emitToolProgress", ToolProgressEvent>;
 

@@ -27,3 +27,10 @@ export function checkCallbacks(callbacks: Record<string, unknown>): void {
     }
   }
 }
+
+/** Refuses a `signal` that is set but is not an AbortSignal. */
+export function checkSignal(signal: AbortSignal | undefined): void {
+  if (signal && typeof signal.addEventListener !== "function") {
+    throw new TypeError("signal must be an AbortSignal.");
+  }
+}

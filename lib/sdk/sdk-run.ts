@@ -84,7 +84,9 @@ export class SdkRun {
         translator.add(event);
       }
     } catch (thrown) {
-      throw explainFailure(thrown, model.last);
+      // The SDK counts a turn just before its request. An error from a hook or from `instructions` finds none open.
+      const isRequestOpen = result.currentTurn > result.rawResponses.length;
+      throw explainFailure(thrown, model.last, isRequestOpen);
     }
     return toCompleted(result, translator, tools.toolCalls(items.atStart));
   }

@@ -26,9 +26,14 @@ export interface ReasoningDeltaEvent {
   delta: string;
 }
 
+/** What a message is for: a remark on the way to the answer, or the answer. */
+export type MessagePhase = "commentary" | "final_answer";
+
 /** Comes before the first text delta of each assistant message. */
 export interface MessageStartEvent {
   type: "message_start";
+  /** Only where the provider says so. */
+  phase?: MessagePhase;
 }
 
 /** A source of the answer. `start` and `end` are the provider's offsets into the message's text. */

@@ -27,8 +27,11 @@ export type RunErrorCode =
   | "consumer_too_slow"
   | "run_lost";
 
-/** What stopped an aborted run: a store's `cancel`, or the signal of a `close`. Any other abort has no reason. */
-export type AbortReason = "cancel" | "shutdown";
+/**
+ * What stopped an aborted run: a store's `cancel`, the signal of a `close`, or a signal whose reason was a
+ * `TimeoutError`. Any other abort has no reason.
+ */
+export type AbortReason = "cancel" | "shutdown" | "timeout";
 
 /** What a provider said of a failed request. */
 export interface ProviderFailure {
@@ -41,6 +44,18 @@ export interface ProviderFailure {
 export interface AgentUpdatedRecord {
   type: "agent_updated";
   agent: { name: string };
+}
+
+/** A model's response has ended, or has failed. */
+export interface ModelRequestRecord {
+  type: "model_request";
+  /** The agent that made the request. */
+  agent: { name: string };
+  /** The provider's own name for the model, where its response has one. */
+  model?: string;
+  /** Of this one request. The tokens are 0 where the provider reported none. */
+  usage: RunUsage;
+  durationMs: number;
 }
 
 /** The model has called a tool. */
@@ -126,9 +141,13 @@ export interface ErrorRecord {
     code: RunErrorCode;
     message: string;
     reason?: AbortReason;
+    /** The provider was busy, down, slow or out of reach, so the same request may pass later. */
+    retryable?: true;
     name?: string;
     provider?: ProviderFailure;
   };
+  /** With `emitUsage`, or at full detail. */
+  usage?: RunUsage;
 }
 
 /** Any record before the last. */
@@ -139,6 +158,7 @@ export type LiveRecord =
   | CitationEvent
   | FileRecord
   | AgentUpdatedRecord
+  | ModelRequestRecord
   | ToolCallRecord
   | ToolOutputRecord
   | ToolProgressRecord;

@@ -1,4 +1,4 @@
-import type { Citation, FinishReason, RunUsage } from "./answer.js";
+import type { Citation, FinishReason, MessagePhase, RunUsage } from "./answer.js";
 import type { AbortReason, FileRecord, RunErrorCode } from "./records.js";
 import type { ToolCallName, ToolStage, ToolStatus } from "./tool-calls.js";
 
@@ -11,6 +11,7 @@ export type RefusalCode =
   | "turn_paused"
   | "already_answered"
   | "chat_busy"
+  | "chat_changed"
   | "unknown_turn"
   | "storage_unavailable";
 
@@ -47,8 +48,10 @@ export interface ViewError {
   code: RunOutputErrorCode;
   /** Fit to show to an end user. */
   message: string;
-  /** For `run_aborted`: the user's own Stop, or a shutdown, after which a retry makes sense. */
+  /** For `run_aborted`: the user's own Stop, a timeout, or a shutdown, after which a retry makes sense. */
   reason?: AbortReason;
+  /** The model's provider was busy, down, slow or out of reach, so the same request may pass later. */
+  retryable?: true;
   /** For a refusal, and for `http_status`. */
   status?: number;
   /** For input that cannot be read: what is wrong with it, in a developer's terms. */
@@ -63,6 +66,8 @@ export interface TextPart {
   type: "text";
   text: string;
   citations: Citation[];
+  /** Only where the provider says so, and the server has `emitMessageStarts`. */
+  phase?: MessagePhase;
 }
 
 /** The model's reasoning, or its summary. */

@@ -36,8 +36,7 @@ describe("request_rejected", () => {
     const error = await errorOf(start([[fail(badRequest())]]), { onEnd: (given) => (outcome = given) });
     expect(error).to.deep.equal({
       code: "request_rejected",
-      message:
-        "The model could not accept this request. It may be too long, or hold a file that the model cannot read.",
+      message: "The model's provider did not accept the request.",
     });
     expect(outcome).to.include({ status: "failed", code: "request_rejected" });
   });

@@ -14,6 +14,7 @@ export interface LastResponse {
   ending: ResponseEnding;
   failure?: string;
   failureCode?: string | number;
+  failureBody?: object;
   hasText: boolean;
   hasCalls: boolean;
 }
@@ -57,9 +58,16 @@ export class ModelStream {
 
   /** The response in flight if its provider has been heard from, or else the last whole one. */
   get last(): LastResponse {
-    const { ending, failure, failureCode } = this.#response;
+    const { ending, failure, failureCode, failureBody } = this.#response;
     return ending
-      ? { ending, failure, failureCode, hasText: this.text.length > this.#start, hasCalls: false }
+      ? {
+          ending,
+          failure,
+          failureCode,
+          failureBody,
+          hasText: this.text.length > this.#start,
+          hasCalls: false,
+        }
       : this.#last;
   }
 
@@ -161,11 +169,12 @@ export class ModelStream {
     if (this.#response.summary) this.#summaries.push(this.#response.summary.text);
     this.#reportUnstreamed(messages, output);
 
-    const { ending = "stop", failure, failureCode } = this.#response;
+    const { ending = "stop", failure, failureCode, failureBody } = this.#response;
     this.#last = {
       ending: ending === "stop" || ending === "unknown" ? (endingOf(messages) ?? ending) : ending,
       failure,
       failureCode,
+      failureBody,
       hasText: this.text.length > this.#start,
       hasCalls: output.some(({ type }) => /^(function|computer|shell|apply_patch)_call$/.test(String(type))),
     };

@@ -16,6 +16,8 @@ export class ModelResponse {
   /** The provider's message, if it gave one with the ending `"failed"`. */
   failure: string | undefined;
   failureCode: string | number | undefined;
+  /** The provider's own JSON for that failure. */
+  failureBody: object | undefined;
   /** What a response cost that the SDK throws for. Its stream then has no `response_done`. */
   unfinishedUsage: SdkUsage | undefined;
   /** The id of the block in which the provider sums up the history, and that summary so far. */
@@ -78,6 +80,7 @@ export class ModelResponse {
       unknown
     >;
     this.ending = "failed";
+    if (typeof error === "object" && error !== null) this.failureBody ??= error;
     if (typeof message === "string" && message) this.failure ??= message;
     if (typeof code === "string" || typeof code === "number") this.failureCode ??= code;
   }
