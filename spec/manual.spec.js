@@ -90,9 +90,11 @@ describe("the manual", () => {
   it("has no sample of a kind that no test checks", () => {
     const commands = samples.filter(({ language }) => language === "sh").map(({ code }) => code);
     for (const { language } of samples)
-      expect(language).to.be.oneOf(["ts", "tsx", "sh", "ndjson", "sse", "text"]);
-    // package.check.js runs the npm commands, e2e/jq.e2e.js the recipes, and e2e/pages/project.js the tsx.
-    for (const code of commands) expect(code).to.match(/^(npm ci && npm start|npm install|#.*\njq)/);
+      expect(language).to.be.oneOf(["ts", "tsx", "sh", "python", "ndjson", "sse", "text"]);
+    // package.check.js runs the npm commands, examples/batch.spec.js the batch, e2e/jq.e2e.js the recipes,
+    // e2e/tables.e2e.js the Python, and e2e/pages/project.js the tsx.
+    for (const code of commands)
+      expect(code).to.match(/^(npm ci && npm start|npm install|node examples\/batch\.js|#.*\njq)/);
   });
 
   it("links only to files and headings that exist", () => {
