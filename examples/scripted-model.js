@@ -53,12 +53,26 @@ export function scriptedModel(plan) {
           arguments: JSON.stringify(call[1] ?? {}),
         });
       }
-      const usage = { inputTokens: 0, outputTokens: 0, totalTokens: 0 };
+      const usage = estimateUsage(input, say);
       yield { type: "response_done", response: { id: randomUUID(), usage, output } };
     },
   };
 }
 
+/** Counts a token for four characters of input, and for each word of output. */
+function estimateUsage(input, text) {
+  const inputTokens = Math.ceil(JSON.stringify(input).length / 4);
+  const outputTokens = Math.max(wordsOf(text).length, 1);
+  return { inputTokens, outputTokens, totalTokens: inputTokens + outputTokens };
+}
+
 async function* words(text, signal) {
-  for (const word of text.match(/\S+\s*/g) ?? []) yield await sleep(25, word, { signal });
+  for (const word of wordsOf(text)) {
+    await sleep(25, undefined, { signal });
+    yield word;
+  }
+}
+
+function wordsOf(text) {
+  return text.match(/\S+\s*/g) ?? [];
 }

@@ -1,5 +1,6 @@
-import { RunOutputError } from "./run-output-error.js";
+import { RunOutputError, statusError } from "./run-output-error.js";
 import { isCallersAbort, type OpenSource, openSource, type RunOutputSource } from "./source.js";
+import { pauseAfter, sleep } from "./waiting.js";
 
 /** The platform's `AbortSignal`, or its shape in a project that has neither the DOM's types nor Node's. */
 export type Signal = typeof globalThis extends { AbortSignal: { prototype: infer TSignal } }
@@ -9,9 +10,11 @@ export type Signal = typeof globalThis extends { AbortSignal: { prototype: infer
 /** Fetches the records that come after the first `after`. Pass `signal` on to `fetch`. */
 export type Resume = (after: number, signal: Signal) => RunOutputSource | Promise<RunOutputSource>;
 
-const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS, GIVE_UP_MS] = [100, 5000, 60_000];
-/** A connection that still gives bytes at this age is sound, even if they are only heartbeats. */
-const SOUND_AGE_MS = 1000;
+const LONGEST_PAUSE_MS = 5000;
+const GIVE_UP_MS = 60_000;
+
+/** A connection that still gives bytes at this age works, even if they are only heartbeats. */
+const WORKING_AGE_MS = 1000;
 
 /** A wait that ends this much too late was spent asleep, or in a tab that the browser had frozen. */
 const ASLEEP_MS = 5000;
@@ -49,13 +52,23 @@ export class Connection {
     try {
       const { done, value = "" } = await this.#within(this.#silenceMs, source.read());
       if (done) return undefined;
-      if (this.#outage && Date.now() - this.#openedAt >= SOUND_AGE_MS) this.noteProgress();
+      if (this.#outage && Date.now() - this.#openedAt >= WORKING_AGE_MS) this.noteProgress();
       return value;
     } catch (thrown) {
       this.#stopped.signal.throwIfAborted();
-      if (thrown instanceof RunOutputError ? thrown.code !== "truncated" : isCallersAbort(thrown, source))
-        throw thrown;
+      if (!isCut(thrown, source)) throw thrown;
       this.cause = thrown;
+      return undefined;
+    }
+  }
+
+  /** As `read`, for what follows the run's last record. The run is whole, so no failure of the source counts. */
+  async readRest(limitMs: number): Promise<Uint8Array | string | undefined> {
+    try {
+      const { done, value = "" } = await this.#within(limitMs, this.#source.read());
+      return done ? undefined : value;
+    } catch {
+      this.#stopped.signal.throwIfAborted();
       return undefined;
     }
   }
@@ -72,24 +85,23 @@ export class Connection {
     const timeLeft = () => outage.since + GIVE_UP_MS - Date.now();
     for (;;) {
       this.#drop();
-      // The first try is at once. Later ones are spread, so that a server's clients do not all return together.
-      const pause =
-        Math.min(FIRST_PAUSE_MS * 2 ** (outage.attempts - 1), LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
-      if (outage.attempts++ > 0) await this.#sleep(Math.min(pause, timeLeft()));
+      if (outage.attempts > 0) {
+        await this.#pause(Math.min(pauseAfter(outage.attempts, LONGEST_PAUSE_MS), timeLeft()));
+      }
+      outage.attempts++;
       if (timeLeft() <= 0) return false;
-      const answer = await this.#ask(resume, after, Math.min(this.#silenceMs || Infinity, timeLeft()));
-      if (!answer) continue;
-      this.#source = openResumed(answer.source);
-      this.#openedAt = Date.now();
+
+      const limitMs = Math.min(this.#silenceMs || Infinity, timeLeft());
+      const isAnswered = await this.#ask(resume, after, limitMs);
+      if (!isAnswered) continue;
+
       const { status = 200, runId = this.#runId } = this.#source;
       if (status < 300 && this.#runId !== undefined && runId !== this.#runId) {
         this.cause = new Error("resume was answered with another run.");
         return false;
       }
       if (status < 500) return status !== 204;
-      this.cause = new RunOutputError("http_status", `The server answered with status ${status}.`, {
-        status,
-      });
+      this.cause = statusError(status);
     }
   }
 
@@ -99,23 +111,23 @@ export class Connection {
     this.#drop();
   }
 
-  async #ask(
-    resume: Resume,
-    after: number,
-    limitMs: number,
-  ): Promise<{ source: RunOutputSource } | undefined> {
+  /** Calls `resume`, and makes its answer the current connection. Resolves with false if there is no answer. */
+  async #ask(resume: Resume, after: number, limitMs: number): Promise<boolean> {
     this.#stopped.signal.throwIfAborted();
-    const request = new AbortController();
-    this.#request = request;
+    this.#request = new AbortController();
+    let answer: RunOutputSource;
     try {
-      return { source: await this.#within(limitMs, (async () => resume(after, request.signal))()) };
+      answer = await this.#within(limitMs, Promise.resolve(resume(after, this.#request.signal)));
     } catch (thrown) {
       this.#stopped.signal.throwIfAborted();
       // We have not aborted this request, so the caller has, through a signal of its own.
       if ((thrown as Error | undefined)?.name === "AbortError") throw thrown;
       this.cause = thrown;
-      return undefined;
+      return false;
     }
+    this.#source = openResumed(answer);
+    this.#openedAt = Date.now();
+    return true;
   }
 
   #drop(): void {
@@ -123,32 +135,42 @@ export class Connection {
     this.#request?.abort();
   }
 
-  async #sleep(ms: number): Promise<void> {
-    await this.#within(Math.max(ms, 1), new Promise(() => {})).catch(() =>
-      this.#stopped.signal.throwIfAborted(),
-    );
+  async #pause(ms: number): Promise<void> {
+    const due = Date.now() + ms;
+    await sleep(Math.max(ms, 1), this.#stopped.signal);
+    this.#allowForSleep(due);
   }
 
-  /** Settles as `promise` does, unless it is stopped first, or `limitMs` pass. */
+  /** Settles as `promise` does, unless the reading is stopped first, or `limitMs` pass. A limit of 0 is none. */
   #within<T>(limitMs: number, promise: Promise<T>): Promise<T> {
     const { signal } = this.#stopped;
+    const due = limitMs > 0 ? Date.now() + limitMs : Infinity;
     let timer: ReturnType<typeof setTimeout> | undefined;
-    let onStop = (): void => {};
-    const due = Date.now() + limitMs;
+    let onStop: () => void;
     return new Promise<T>((resolve, reject) => {
       onStop = () => reject(signal.reason);
       if (signal.aborted) onStop();
       signal.addEventListener("abort", onStop);
-      const silent = () => reject(new RunOutputError("truncated", `Nothing came for ${limitMs} ms.`));
-      if (limitMs > 0) timer = setTimeout(silent, limitMs);
+      const onSilence = () => reject(new RunOutputError("truncated", `Nothing came for ${limitMs} ms.`));
+      if (limitMs > 0) timer = setTimeout(onSilence, limitMs);
       promise.then(resolve, reject);
     }).finally(() => {
       clearTimeout(timer);
-      // No try could be made during the sleep, so the minute begins again.
-      if (this.#outage && limitMs > 0 && Date.now() > due + ASLEEP_MS) this.#outage.since = Date.now();
       signal.removeEventListener("abort", onStop);
+      this.#allowForSleep(due);
     });
   }
+
+  /** No try can be made while the machine sleeps, so after a wait that has ended far too late the minute begins again. */
+  #allowForSleep(due: number): void {
+    if (this.#outage && Date.now() > due + ASLEEP_MS) this.#outage.since = Date.now();
+  }
+}
+
+/** Returns whether a failed read is a broken connection, and not a refusal or the caller's abort. */
+function isCut(thrown: unknown, source: OpenSource): boolean {
+  if (thrown instanceof RunOutputError) return thrown.code === "truncated";
+  return !isCallersAbort(thrown, source);
 }
 
 function openResumed(source: RunOutputSource): OpenSource {

@@ -10,7 +10,7 @@ export type ReadRecord<TOutput = unknown> = Exclude<RunOutputRecord<TOutput>, Er
 /**
  * Reads one run's NDJSON or server-sent events, and yields its records up to and including `completed`.
  * Any other ending throws a {@link RunOutputError}, except that your own abort keeps its reason.
- * Leaving the loop cancels the source.
+ * So does an input that holds several runs. Leaving the loop cancels the source.
  *
  * @typeParam TOutput the type of `structuredOutput`. It is not checked.
  */
@@ -23,12 +23,15 @@ export function readRunOutput<TOutput = unknown>(
   async function* records(): AsyncGenerator<ReadRecord<TOutput>[], void> {
     for await (const batch of batches) {
       if (typeof batch === "string") continue;
-      const failure = batch.at(-1)?.type === "error" ? (batch.pop() as ErrorRecord) : undefined;
-      yield batch as ReadRecord<TOutput>[];
-      if (!failure) continue;
+      const last = batch.at(-1);
+      if (last?.type !== "error") {
+        yield batch as ReadRecord<TOutput>[];
+        continue;
+      }
+      yield batch.slice(0, -1) as ReadRecord<TOutput>[];
       if (options.signal?.aborted) throw options.signal.reason;
-      const { code, message, reason } = readErrorRecord(failure);
-      throw new RunOutputError(code, message, { reason });
+      const { code, message, ...details } = readErrorRecord(last);
+      throw new RunOutputError(code, message, details);
     }
   }
 

@@ -9,7 +9,7 @@ import type { RunOutputSource } from "./source.js";
 /** Options of {@link readRunView}. */
 export interface ViewOptions<TOutput = unknown> extends ReadOptions {
   /** The view to continue, such as the one that ended on `"approval_required"`. */
-  from?: RunView<TOutput>;
+  from?: RunView<TOutput> | undefined;
 }
 
 /**

@@ -1,29 +1,30 @@
 import type { RunOutputRecord } from "../wire/records.js";
 import { RunOutputError } from "./run-output-error.js";
-
-const SSE_FIELD = /^(data|id|event|retry)?:/;
-/** What is left of a line that is cut before its colon. */
-const SSE_FIELD_START = /^(d|da|dat|data|i|id)$/;
+import { addField, isSseLine, isStartOfSseLine, type SseEvent } from "./server-sent-events.js";
 
 /** Nearly every line is a delta without an escape, which can be read without `JSON.parse`. */
 const PLAIN_DELTA = /\{"type":"text_delta","delta":"[ !#-[\]-\uffff]+"\}\n/y;
-const [DELTA_START, DELTA_END] = ['{"type":"text_delta","delta":"'.length, '"}\n'.length];
+const BEFORE_DELTA = '{"type":"text_delta","delta":"'.length;
+const AFTER_DELTA = '"}\n'.length;
 
-const FROM_LOG = "is from a run log, which holds many runs. Read it with readRunLog.";
+const FROM_LOG = "is from a run log, which holds many runs. Read it with readRuns or readRunLog.";
+const SECOND_RUN =
+  "is a record after the run's last, so the input holds several runs. " +
+  "Write many runs with openRunLog, and read them with readRuns.";
 
 /** What one chunk holds. */
 export interface Parsed {
   records: RunOutputRecord[];
-  /** The last of the records ends the run. */
-  isLast: boolean;
   /** Why what follows the records cannot be read. */
   error?: unknown;
 }
 
-/** Reads one connection's chunks as records, in either framing. Its first line shows which. */
+/** Reads one connection's chunks as records, from NDJSON or server-sent events. Its first line shows which. */
 export class RecordParser {
   /** How many of the run's records the reader has, those of earlier connections included. */
   known: number;
+  /** The run's `completed` or `error` has been read. Any further record is an error. */
+  hasEnded = false;
   /** The number of the connection's latest record. */
   #position: number;
   /** The connection resumes a run, and has not yet reached the first record that is new. */
@@ -32,11 +33,12 @@ export class RecordParser {
   #runId: unknown;
   readonly #decoder = new TextDecoder("utf-8", { fatal: true });
   readonly #maxLength: number;
-  #unfinished = "";
-  #line = 0;
-  #isSse: boolean | undefined;
-  /** The fields so far of the current server-sent event. */
-  #event: { data?: string; id?: string } = {};
+  #unfinishedLine = "";
+  #lineNumber = 0;
+  #format: "ndjson" | "sse" | undefined;
+  #event: SseEvent = {};
+  /** The records of the current chunk. */
+  #records: RunOutputRecord[] = [];
 
   /** @param known is set for a connection that resumes. It may begin earlier, and the repeats are left out. */
   constructor(maxLength: number, position: number, known?: number) {
@@ -48,109 +50,112 @@ export class RecordParser {
 
   /** Takes the next chunk, or `undefined` at the end of the connection. */
   take(chunk: Uint8Array | string | undefined): Parsed {
-    const parsed: Parsed = { records: [], isLast: false };
+    const records: RunOutputRecord[] = [];
+    this.#records = records;
     try {
-      if (chunk !== undefined) this.#takeText(this.#decode(chunk), parsed);
-      else for (const line of this.#end()) this.#add(this.#parse(line), parsed);
+      if (chunk === undefined) this.#takeEnd();
+      else this.#takeText(this.#decode(chunk));
+      return { records };
     } catch (error) {
-      parsed.error = error;
+      return { records, error };
     }
-    return parsed;
   }
 
   /** Only new text is searched, so a long line costs linear time. */
-  #takeText(text: string, parsed: Parsed): void {
-    let start = 0;
-    while (!parsed.isLast) {
-      PLAIN_DELTA.lastIndex = start;
-      if (
-        this.#isSse === false &&
-        !this.#unfinished &&
-        PLAIN_DELTA.test(text) &&
-        PLAIN_DELTA.lastIndex - start <= this.#maxLength
-      ) {
-        this.#line++;
-        this.#position++;
-        this.#add(
-          { type: "text_delta", delta: text.slice(start + DELTA_START, PLAIN_DELTA.lastIndex - DELTA_END) },
-          parsed,
-        );
-        start = PLAIN_DELTA.lastIndex;
-        continue;
-      }
-      const end = text.indexOf("\n", start);
-      const line = this.#unfinished + text.slice(start, end < 0 ? undefined : end);
-      // A line past the limit is refused without waiting for its end.
-      this.#unfinished = end < 0 && line.length <= this.#maxLength ? line : "";
-      if (end < 0 && line.length <= this.#maxLength) return;
-      this.#add(this.#parse(line), parsed);
-      start = end + 1;
+  #takeText(text: string): void {
+    let start = this.#takePlainDeltas(text, 0);
+    for (let end = text.indexOf("\n", start); end >= 0; end = text.indexOf("\n", start)) {
+      const line = this.#unfinishedLine + text.slice(start, end);
+      this.#unfinishedLine = "";
+      this.#takeLine(line);
+      start = this.#takePlainDeltas(text, end + 1);
     }
-    // Whatever follows a run is ignored, unless it shows that this was only the first run of a log.
-    const following =
-      this.#runId === undefined ? undefined : tryParse(text.slice(start, text.indexOf("\n", start)));
-    if (!following || !this.#isFromLog(following)) return;
-    Object.assign(parsed, { records: [], isLast: false });
-    throw this.#invalid(FROM_LOG);
+    this.#unfinishedLine += text.slice(start);
+    // A line past the limit is refused without waiting for its end.
+    this.#checkLength(this.#unfinishedLine, this.#lineNumber + 1);
   }
 
-  #add(record: RunOutputRecord | undefined, parsed: Parsed): void {
-    if (!record || parsed.isLast || (this.#isCatchingUp && this.#position <= this.known)) return;
-    if (this.#isCatchingUp && this.#position > this.known + 1) {
-      const message = `The server went on from record ${this.#position}, where ${this.known + 1} was next.`;
-      throw new RunOutputError("truncated", message);
+  /** Takes the plain deltas that follow one another from `start`, and returns where they end. */
+  #takePlainDeltas(text: string, start: number): number {
+    if (this.#format !== "ndjson" || this.#unfinishedLine) return start;
+    let lineStart = start;
+    PLAIN_DELTA.lastIndex = start;
+    while (PLAIN_DELTA.test(text)) {
+      const lineEnd = PLAIN_DELTA.lastIndex;
+      if (lineEnd - lineStart > this.#maxLength) break;
+      this.#lineNumber++;
+      const delta = text.slice(lineStart + BEFORE_DELTA, lineEnd - AFTER_DELTA);
+      this.#add({ type: "text_delta", delta }, this.#position + 1);
+      lineStart = lineEnd;
     }
-    this.known = this.#position;
-    this.#isCatchingUp = false;
-    parsed.records.push(record);
-    parsed.isLast = record.type === "completed" || record.type === "error";
+    return lineStart;
   }
 
-  /** Returns the lines that would complete the last record, unless that was cut short. */
-  #end(): string[] {
-    const text = this.#unfinished.trim();
-    if (this.#isSse ?? (SSE_FIELD.test(text) || SSE_FIELD_START.test(text))) {
-      const last = text.startsWith("data:") ? text.slice("data:".length) : undefined;
-      if (!tryParse([this.#event.data, last].join("\n"))) return [];
-      return last === undefined ? [""] : [text, ""];
+  /** A last record may lack its line ending. One that was cut short is left out. */
+  #takeEnd(): void {
+    const line = this.#unfinishedLine;
+    const isSse = this.#format ? this.#format === "sse" : isStartOfSseLine(line);
+    if (isSse) {
+      if (line) this.#lineNumber++;
+      // An id that was cut short would be a wrong number.
+      if (line.trim().startsWith("data:")) addField(this.#event, line);
+      if (tryParse(this.#event.data ?? "")) this.#takeEvent();
+      return;
     }
+    const text = line.trim();
     const isCut = text.startsWith("{") && !text.includes("\r") && tryParse(text) === undefined;
-    return isCut ? [] : [this.#unfinished];
+    if (!isCut) this.#takeLine(line);
   }
 
-  /** Takes the next line, and returns the record that it completes, if any. A heartbeat is not a record. */
-  #parse(text: string): RunOutputRecord | undefined {
-    this.#line++;
-    this.#checkLength(text);
-    if (this.#isSse === undefined && text.trim()) this.#isSse = SSE_FIELD.test(text.trim());
-    if (!this.#isSse) return this.#toRecord(text);
+  #takeLine(line: string): void {
+    this.#lineNumber++;
+    this.#checkLength(line, this.#lineNumber);
+    if (!this.#format && line.trim()) this.#format = isSseLine(line) ? "sse" : "ndjson";
 
-    const field = text.trim();
-    const { data, id } = this.#event;
-    if (field.startsWith("data:")) {
-      this.#event.data =
-        data === undefined ? field.slice("data:".length) : `${data}\n${field.slice("data:".length)}`;
-      this.#checkLength(this.#event.data);
-    } else if (field.startsWith("id:")) this.#event.id = field.slice("id:".length).trim();
-    if (field) return undefined;
+    if (this.#format !== "sse") {
+      this.#takeJson(line, this.#position + 1);
+    } else if (line.trim()) {
+      addField(this.#event, line);
+      this.#checkLength(this.#event.data ?? "", this.#lineNumber);
+    } else {
+      this.#takeEvent();
+    }
+  }
+
+  /** An event's id is the number of its record. */
+  #takeEvent(): void {
+    const { data = "", id = "" } = this.#event;
     this.#event = {};
-    const record = this.#toRecord(data ?? "");
-    if (record && id && /^\d+$/.test(id)) this.#position = Number(id);
-    return record;
+    this.#takeJson(data, /^\d+$/.test(id) ? Number(id) : this.#position + 1);
   }
 
-  #toRecord(json: string): RunOutputRecord | undefined {
+  #takeJson(json: string, position: number): void {
     const record = tryParse(json);
     if (typeof record?.type !== "string") {
-      if (!json.trim()) return undefined;
-      throw this.#invalid(
-        `is not one JSON object with a "type", ended by LF: ${JSON.stringify(json.slice(0, 60))}`,
-      );
+      // Text that follows a whole run, such as a line that a shell has added, does no harm.
+      if (!json.trim() || this.hasEnded) return;
+      const start = JSON.stringify(json.slice(0, 60));
+      throw this.#invalid(`is not one JSON object with a "type", ended by LF: ${start}`);
     }
-    if (record.type === "heartbeat") return undefined;
+    if (record.type === "heartbeat") return;
     if (this.#isFromLog(record)) throw this.#invalid(FROM_LOG);
-    this.#position++;
-    return record as RunOutputRecord;
+    this.#add(record as RunOutputRecord, position);
+  }
+
+  #add(record: RunOutputRecord, position: number): void {
+    if (this.hasEnded) throw this.#invalid(SECOND_RUN);
+    this.#position = position;
+    if (this.#isCatchingUp) {
+      if (position <= this.known) return;
+      if (position > this.known + 1) {
+        const message = `The server went on from record ${position}, where ${this.known + 1} was next.`;
+        throw new RunOutputError("truncated", message);
+      }
+      this.#isCatchingUp = false;
+    }
+    this.known = position;
+    this.#records.push(record);
+    this.hasEnded = record.type === "completed" || record.type === "error";
   }
 
   /** A sender's `map` may add `runId` and `time` too. Only a log has `started`, `spent`, or more than one run. */
@@ -160,25 +165,24 @@ export class RecordParser {
     return record.type === "started" || record.spent !== undefined || record.runId !== this.#runId;
   }
 
-  #checkLength({ length }: string): void {
-    if (length <= this.#maxLength) return;
-    const message = `Line ${this.#line} is longer than maxLineLength, ${this.#maxLength} characters.`;
-    throw new RunOutputError("line_too_long", message, { line: this.#line });
+  #checkLength(text: string, line: number): void {
+    if (text.length <= this.#maxLength) return;
+    const message = `Line ${line} is longer than maxLineLength, ${this.#maxLength} characters.`;
+    throw new RunOutputError("line_too_long", message, { line });
   }
 
   #invalid(problem: string): RunOutputError {
-    return new RunOutputError("invalid_line", `Line ${this.#line} ${problem}`, { line: this.#line });
+    const line = this.#lineNumber;
+    return new RunOutputError("invalid_line", `Line ${line} ${problem}`, { line });
   }
 
   #decode(chunk: Uint8Array | string): string {
     try {
       return typeof chunk === "string" ? chunk : this.#decoder.decode(chunk, { stream: true });
     } catch (cause) {
-      const line = this.#line + 1;
-      throw new RunOutputError("invalid_line", `Line ${line}, or one soon after it, is not UTF-8 text.`, {
-        line,
-        cause,
-      });
+      const line = this.#lineNumber + 1;
+      const message = `Line ${line}, or one soon after it, is not UTF-8 text.`;
+      throw new RunOutputError("invalid_line", message, { line, cause });
     }
   }
 }

@@ -25,6 +25,11 @@ export class RunOutputError extends Error {
   }
 }
 
+/** Returns the error for a response that is not `ok`, and says no more than its status. */
+export function statusError(status: number): RunOutputError {
+  return new RunOutputError("http_status", `The server answered with status ${status}.`, { status });
+}
+
 /** Returns an error record's code and message, whatever a server's `map` has left of them. */
 export function readErrorRecord({ error }: Partial<ErrorRecord>): ErrorRecord["error"] {
   const { code, message, reason } = error ?? {};

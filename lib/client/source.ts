@@ -1,5 +1,5 @@
 import type { RunOutputErrorCode } from "../wire/view.js";
-import { RunOutputError } from "./run-output-error.js";
+import { RunOutputError, statusError } from "./run-output-error.js";
 
 const MAX_SENTENCE_LENGTH = 2000;
 
@@ -32,7 +32,7 @@ export interface OpenSource extends Chunks {
   after?: number;
   /** Names the run. */
   runId?: string;
-  /** It came from `fetch`, which has one way to report a network's failure. */
+  /** It is a response that `fetch` has returned. */
   isFetched?: boolean;
 }
 
@@ -50,6 +50,7 @@ export function openSource(source: RunOutputSource): OpenSource {
 export function isCallersAbort(thrown: unknown, { isFetched }: OpenSource): boolean {
   const name = (thrown as Error | undefined)?.name;
   if (name === "AbortError" || name === "TimeoutError") return true;
+  // `fetch` reports a broken connection by one of these names, so anything else is the reason of an abort.
   return Boolean(isFetched) && name !== "TypeError" && name !== "NetworkError";
 }
 
@@ -68,10 +69,10 @@ function fromResponse({ ok, status, body, type, headers }: ResponseLike): OpenSo
 
 /** Only a refusal's body is read. Any other may be a proxy's page or a stack trace, which is not for an end user. */
 async function throwFailure(status: number, code: string | null | undefined, body: Chunks): Promise<never> {
-  const fallback = `The server answered with status ${status}.`;
-  if (!code) throw new RunOutputError("http_status", fallback, { status });
+  const plain = statusError(status);
+  if (!code) throw plain;
   const sentence = await readSentence(body).catch(() => "");
-  throw new RunOutputError(code as RunOutputErrorCode, sentence || fallback, { status });
+  throw new RunOutputError(code as RunOutputErrorCode, sentence || plain.message, { status });
 }
 
 async function readSentence(body: Chunks): Promise<string> {

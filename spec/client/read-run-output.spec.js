@@ -2,8 +2,8 @@ import { createReadStream, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { PassThrough } from "node:stream";
 import { expect } from "chai";
-import { toNdjsonResponse } from "run-output-stream";
-import { RunOutputError, readRunOutput } from "run-output-stream/client";
+import { toNdjsonResponse, toSseResponse } from "run-output-stream";
+import { RunOutputError, readRunOutput, readRunView } from "run-output-stream/client";
 import { collect, drain, expectStopped, parseLines, textOf, typesOf } from "../support/observe.js";
 import { listen, tempPath } from "../support/resources.js";
 import { fail, heldInTool, start, stream } from "../support/script.js";
@@ -194,6 +194,56 @@ describe("readRunOutput", () => {
       (await drain(readRunOutput(toNdjsonResponse(await start([["a"]]), { map, emitMessageStarts: true }))))
         .error,
     ).to.equal(undefined);
+  });
+
+  describe("on an input that holds several runs", () => {
+    const COMPLETED = '{"type":"completed","finalOutput":"a"}\n';
+    const FAILED = '{"type":"error","error":{"code":"max_turns"}}\n';
+    const inputs = {
+      "one after another": DELTA + COMPLETED + DELTA + COMPLETED,
+      mixed: DELTA + DELTA + COMPLETED + COMPLETED.trim(),
+      "of which the first failed": DELTA + FAILED + DELTA,
+      "with a heartbeat and a torn line between them": `${COMPLETED}\n{"type":"heartbeat"}\n{"ty${DELTA}${FAILED}`,
+    };
+    for (const [name, text] of Object.entries(inputs)) {
+      it(`gives no ending for runs ${name}, wherever a chunk ends`, async () => {
+        for (let offset = 0; offset <= text.length; offset++) {
+          const { events, error } = await read(text.slice(0, offset), text.slice(offset));
+          expect(typesOf(events), `offset ${offset}`).not.to.include("completed");
+          expect(error, `offset ${offset}`).to.include({ code: "invalid_line" });
+          expect(error.message).to.include("several runs").and.include("readRuns");
+        }
+      });
+    }
+
+    it("refuses a file whose first run ends with a chunk, in the view too", async () => {
+      const path = tempPath("runs.ndjson");
+      writeFileSync(path, clean + clean);
+      const file = () => createReadStream(path, { highWaterMark: Buffer.byteLength(clean) });
+      const line = parseLines(clean).length + 1;
+      expect((await drain(readRunOutput(file()))).error).to.include({ code: "invalid_line", line });
+      const views = await collect(readRunView(file()));
+      expect(views.map(({ status }) => status)).to.deep.equal(["failed"]);
+      expect(views[0].error.detail).to.include("several runs");
+    });
+
+    it("refuses server-sent events too", async () => {
+      const text = await toSseResponse(await start([["a"]])).text();
+      expect((await read(text, text)).error.message).to.include("several runs");
+    });
+
+    it("gives the ending of one run whose source then fails, or stays open", async () => {
+      async function* failing() {
+        yield COMPLETED;
+        throw new DOMException("The server has left.", "AbortError");
+      }
+      const open = new PassThrough();
+      open.write(COMPLETED);
+      for (const source of [failing(), open]) {
+        expect(typesOf(await collect(readRunOutput(source)))).to.deep.equal(["completed"]);
+      }
+      expect(open.destroyed).to.equal(true);
+    });
   });
 
   it("names the cause of a bad argument", () => {
