@@ -9,19 +9,22 @@ export class RunOutputError extends Error {
   readonly line?: number;
   /** For a refusal, and for `http_status`: the response's status. */
   readonly status?: number;
-  /** For `run_aborted`: a store's `cancel`, or a shutdown. */
+  /** For `run_aborted`: a store's `cancel`, a shutdown or a timeout. */
   readonly reason?: AbortReason;
+  /** The provider was busy, down, slow or out of reach, so the same request may pass later. */
+  readonly retryable?: true;
 
   constructor(
     code: RunOutputErrorCode,
     message: string,
-    details: { line?: number; status?: number; reason?: AbortReason; cause?: unknown } = {},
+    details: { line?: number; status?: number; reason?: AbortReason; retryable?: true; cause?: unknown } = {},
   ) {
     super(message, details);
     this.code = code;
     this.line = details.line;
     this.status = details.status;
     this.reason = details.reason;
+    this.retryable = details.retryable;
   }
 }
 
@@ -32,10 +35,11 @@ export function statusError(status: number): RunOutputError {
 
 /** Returns an error record's code and message, whatever a server's `map` has left of them. */
 export function readErrorRecord({ error }: Partial<ErrorRecord>): ErrorRecord["error"] {
-  const { code, message, reason } = error ?? {};
+  const { code, message, reason, retryable } = error ?? {};
   return {
     code: typeof code === "string" ? code : "run_failed",
     message: typeof message === "string" ? message : "The run failed.",
     ...(reason && { reason }),
+    ...(retryable === true && { retryable }),
   };
 }

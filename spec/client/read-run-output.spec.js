@@ -99,6 +99,14 @@ describe("readRunOutput", () => {
     expect((await read('{"type":"error"}')).error.code).to.equal("run_failed");
   });
 
+  it("passes on that a failure is retryable, and an abort's reason", async () => {
+    for (const fields of [{ retryable: true }, { reason: "timeout" }]) {
+      const line = JSON.stringify({ type: "error", error: { code: "run_failed", ...fields } });
+      expect((await read(line)).error).to.include(fields);
+      expect((await collect(readRunView(chunks(line))))[0].error).to.include(fields);
+    }
+  });
+
   it("yields records of the user's own types, and stops at completed", async () => {
     const { events, error } = await read('{"type":"mine"}\n{"type":"completed"}\ngarbage\n');
     expect([typesOf(events), error]).to.deep.equal([["mine", "completed"], undefined]);
