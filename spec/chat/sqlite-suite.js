@@ -1,10 +1,10 @@
 import { expect } from "chai";
 import { useDatabase } from "../support/databases.js";
-import { rejection } from "../support/observe.js";
+import { rejection, until } from "../support/observe.js";
 import { node } from "../support/process.js";
 import { defer } from "../support/resources.js";
 import { nextTurn } from "../support/script.js";
-import { behavesLikeAStorage } from "./storage-suite.js";
+import { behavesLikeAStorage, deletesDamagedJournals, expectHeadless } from "./storage-suite.js";
 
 const at = (length) => ({ incarnation: "i", length });
 const entriesOf = async (storage) => (await storage.read("k", 0, 9, []))?.entries;
@@ -22,9 +22,31 @@ function hurryClock() {
 /** What `sqliteStorage` must do with either client. */
 export function behavesLikeSqlite(name) {
   const database = useDatabase(name);
-  // better-sqlite3 waits for a lock by blocking the process, and these tests hold their locks in the same one.
-  const connect = (options) => database.connect({ timeout: 0, ...options });
+  const { connect } = database;
   behavesLikeAStorage(connect);
+  deletesDamagedJournals(connect, {
+    "has lost an entry": ({ client }) =>
+      client.exec("DELETE FROM run_output_chat_entries WHERE position = 1"),
+    "has lost its head": ({ client, storage }) => {
+      client.exec("DELETE FROM run_output_chats WHERE key = 'k'");
+      return expectHeadless(storage);
+    },
+  });
+
+  it("does not block for the connection's busy_timeout, waits that long itself, and leaves it as it was set", async () => {
+    const [{ storage, client }, other] = [await connect(), await connect()];
+    await entriesOf(storage);
+    // The lock is held in this process, so a call that blocked could not end before the test's own timeout.
+    client.exec("PRAGMA busy_timeout = 600000");
+    other.client.exec("BEGIN EXCLUSIVE");
+    hurryClock();
+    const startedAt = performance.now();
+    const appended = storage.append("k", at(0), ["0"], []);
+    await until(() => performance.now() - startedAt > 30_000);
+    expect(Object.values(client.prepare("PRAGMA busy_timeout").get())).to.deep.equal([600_000]);
+    other.client.exec("COMMIT");
+    expect(await appended).to.equal(true);
+  });
 
   it("waits for another connection's lock, also to make its tables, without blocking the process", async () => {
     const [{ storage }, { client }] = [await connect(), await connect()];
@@ -53,6 +75,7 @@ export function behavesLikeSqlite(name) {
     client.prepare = (sql) => {
       const statement = prepare(sql);
       const all = statement.all.bind(statement);
+      if (sql.startsWith("PRAGMA")) return statement;
       return Object.assign(statement, { all: (...values) => [all(...values), between?.()][0] });
     };
     await storage.append("k", at(0), ["0"], []);

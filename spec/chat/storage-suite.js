@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
+import { rejection } from "../support/observe.js";
 
 const END = 2 ** 31 - 1;
 const at = (length, incarnation = "0b5e1c1e-7d0c-4a55-9d0f-3f4f6a1b2c3d") => ({ incarnation, length });
@@ -180,4 +181,40 @@ export function behavesLikeAStorage(connect) {
     };
     await Promise.all([write(), read()]);
   });
+}
+
+/**
+ * What a storage must do for a journal that has lost a part.
+ * @param damages by name, each a function that is given the connection and damages the journal "k".
+ */
+export function deletesDamagedJournals(connect, damages) {
+  for (const [name, damage] of Object.entries(damages)) {
+    it(`deletes all of a journal that ${name}, and no other`, async () => {
+      const connection = await connect();
+      const { storage, rows } = connection;
+      await storage.append("k2", at(0), ["0"], [["t", 0]]);
+      const before = await rows();
+      await storage.append("k", at(0), ["0", '"private"', "2"], [["t", 0]]);
+      await damage(connection);
+
+      const { incarnation, length } = await storage.read("k", 0, 0, []);
+      expect(await storage.delete("k", { incarnation, length })).to.equal(true);
+      expect(await rows()).to.deep.equal(before);
+
+      await storage.append("k", at(0, randomUUID()), ["0"], []);
+      expect(await storage.delete("k", { incarnation, length }), "a second, late delete").to.equal(false);
+    });
+  }
+}
+
+/** Asserts that the journal "k", whose head is lost, is not taken for a new chat. */
+export async function expectHeadless(storage) {
+  for (const [to, tags] of [
+    [END, []],
+    [0, ["t"]],
+  ]) {
+    const error = await rejection(pageOf(storage, "k", 0, to, tags));
+    expect(error.message).to.include("Part of the chat is missing");
+  }
+  expect(await storage.append("k", at(0), ["0"], [])).to.equal(false);
 }

@@ -1,3 +1,6 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { expect } from "chai";
 import Keyv from "keyv";
 import pg from "pg";
@@ -6,17 +9,29 @@ import { postgresStorage, redisStorage, sqliteStorage } from "run-output-stream/
 import { mapStorage } from "../../dist/chat/storages/map-storage.js";
 import { expectKept } from "../support/database-samples.js";
 import { hasNodeSqlite, useDatabase } from "../support/databases.js";
-import { runSample } from "../support/manual.js";
-import { defer } from "../support/resources.js";
+import { runSample, sampleWith, scratch } from "../support/manual.js";
+import { defer, tempPath } from "../support/resources.js";
 import { makeAgent } from "../support/script.js";
 import { behavesLikeSqlite } from "./sqlite-suite.js";
-import { behavesLikeAStorage } from "./storage-suite.js";
+import { behavesLikeAStorage, deletesDamagedJournals, expectHeadless } from "./storage-suite.js";
 import { behavesLikeChats } from "./suite.js";
 
 describe("a storage on a Map", () => {
   const map = new Map();
   beforeEach(() => map.clear());
-  behavesLikeAStorage(() => ({ storage: mapStorage(map), rows: () => [...map] }));
+  const connect = () => ({ storage: mapStorage(map), rows: () => [...map] });
+  behavesLikeAStorage(connect);
+  deletesDamagedJournals(connect, {
+    "has lost an entry": () => map.delete("run-output-stream:k/1"),
+    "has lost its head": ({ storage }) => {
+      map.delete("run-output-stream:k/head");
+      return expectHeadless(storage);
+    },
+    "has a torn head": ({ storage }) => {
+      map.set("run-output-stream:k/head", '{"incar');
+      return expectHeadless(storage);
+    },
+  });
 });
 
 describe("the manual's storage of your own", () => {
@@ -41,6 +56,27 @@ if (hasNodeSqlite) {
       );
       defer(() => db.close());
       await expectKept(chats, (await database.connect({}, { file: "chats.db" })).storage);
+    });
+
+    it("open with the manual's sample while another process that is starting holds the file", async () => {
+      const file = tempPath("chats.db");
+      const { client: other } = await database.connect({}, { file });
+      other.exec("BEGIN EXCLUSIVE");
+      // The other connection lets go only once the sample has met its lock.
+      const { prototype } = other.constructor;
+      const { exec } = prototype;
+      defer(() => Object.assign(prototype, { exec }));
+      prototype.exec = function (sql) {
+        prototype.exec = exec;
+        setImmediate(() => other.exec("COMMIT"));
+        return this.exec(sql);
+      };
+      const code = sampleWith("PRAGMA journal_mode = WAL").replace('"chats.db"', JSON.stringify(file));
+      const sample = join(scratch(), "sample.js");
+      writeFileSync(sample, `const agent = () => {};\n${code}`);
+      const { db } = await import(pathToFileURL(sample));
+      defer(() => db.close());
+      expect(db.prepare("PRAGMA journal_mode").get().journal_mode).to.equal("wal");
     });
   });
 }

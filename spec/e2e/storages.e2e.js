@@ -4,10 +4,10 @@ import { expect } from "chai";
 import { RESP_TYPES } from "redis";
 import { postgresStorage, redisStorage } from "run-output-stream/chat";
 import { behavesLikeSqlite } from "../chat/sqlite-suite.js";
-import { behavesLikeAStorage } from "../chat/storage-suite.js";
+import { behavesLikeAStorage, deletesDamagedJournals } from "../chat/storage-suite.js";
 import { databases, TABLES, useDatabase } from "../support/databases.js";
 import { startLoopbackProxy } from "../support/loopback-proxy.js";
-import { compile, scratch } from "../support/manual.js";
+import { compile, sampleWith, scratch } from "../support/manual.js";
 import { rejection, until } from "../support/observe.js";
 import { defer, root } from "../support/resources.js";
 
@@ -21,6 +21,15 @@ function behavesOverANetwork(database) {
     defer(proxy.stop);
     return { ...proxy, ...(await database.connect({}, proxy.address)) };
   }
+
+  it("sends none of the entries around the range that is read", async () => {
+    const { storage, counts } = await throughProxy();
+    const large = JSON.stringify("x".repeat(1_000_000));
+    await storage.append("k", at(0), [large, "1", large], []);
+    counts.read = 0;
+    expect((await storage.read("k", 1, 2, [])).entries).to.deep.equal(["1"]);
+    expect(counts.read).to.be.below(1000);
+  });
 
   it("takes one round trip a call, and sends an entry once and without escapes", async () => {
     const { storage, counts } = await throughProxy();
@@ -58,6 +67,66 @@ describe("a storage on PostgreSQL", () => {
   const database = useDatabase("PostgreSQL");
   behavesLikeAStorage(database.connect);
   behavesOverANetwork(database);
+
+  deletesDamagedJournals(database.connect, {
+    "has lost an entry": ({ client }) =>
+      client.query("DELETE FROM run_output_chat_entries WHERE position = 1"),
+  });
+
+  describe("whose default privileges open each new table to other roles", () => {
+    const ROLES = 'anon, authenticated, "Odd Role"';
+    beforeEach(async () => {
+      const { client } = await database.connect();
+      await client.query(`CREATE ROLE anon LOGIN; CREATE ROLE authenticated; CREATE ROLE "Odd Role";
+        ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC, ${ROLES}`);
+      defer(() =>
+        client.query(`ALTER DEFAULT PRIVILEGES REVOKE ALL ON TABLES FROM PUBLIC;
+          DROP OWNED BY ${ROLES}; DROP ROLE ${ROLES}`),
+      );
+    });
+
+    async function expectClosed() {
+      const { client } = await database.connect({ user: "anon" });
+      for (const table of TABLES) {
+        for (const statement of ["SELECT * FROM", "DELETE FROM", "TRUNCATE"]) {
+          const error = await rejection(client.query(`${statement} ${table}`));
+          expect(error.message).to.include("permission denied");
+        }
+      }
+    }
+
+    it("makes its tables closed to every other role", async () => {
+      const { storage, client } = await database.connect();
+      await storage.append("k", at(0), ["0"], []);
+      await expectClosed();
+      const grantees =
+        "SELECT DISTINCT grantee FROM information_schema.table_privileges WHERE table_name = ANY($1)";
+      expect((await client.query(grantees, [TABLES])).rows).to.deep.equal([{ grantee: "postgres" }]);
+    });
+
+    it("leaves the grants of tables that exist, which the manual's step then takes back", async () => {
+      const { storage, client } = await database.connect();
+      await storage.append("k", at(0), ["0"], []);
+      await client.query(`GRANT ALL ON ${TABLES} TO PUBLIC, ${ROLES}; DROP TABLE run_output_chat_tags`);
+      await entriesOf(storage);
+      const visitor = await database.connect({ user: "anon" });
+      expect((await visitor.client.query("SELECT FROM run_output_chat_entries")).rowCount).to.equal(1);
+      await client.query(sampleWith("REVOKE ALL ON run_output_chats"));
+      await expectClosed();
+      expect(await entriesOf(storage)).to.deep.equal(["0"]);
+    });
+  });
+
+  it("uses tables that a later schema of the search path has, until the first has its own", async () => {
+    const shared = await database.connect();
+    await shared.storage.append("k", at(0), ["0"], []);
+    await shared.client.query("CREATE SCHEMA tenant");
+    const connectTenant = async (path) =>
+      (await database.connect({ options: `-c search_path=${path}` })).storage;
+    expect(await entriesOf(await connectTenant("tenant,public"))).to.deep.equal(["0"]);
+    expect(await entriesOf(await connectTenant("tenant"))).to.equal(undefined);
+    expect(await entriesOf(await connectTenant("tenant,public"))).to.equal(undefined);
+  });
 
   describe("whose transactions are serializable by default", () => {
     behavesLikeAStorage(() => database.connect({ options: "-c default_transaction_isolation=serializable" }));
@@ -154,6 +223,42 @@ describe("a storage on Redis", () => {
     defer(server.stop);
     return { server, ...(await database.connect({}, server.address)) };
   }
+
+  const HASH = "run-output-stream:journal:k";
+  const FIELDS = ["1", "tag:t", "incarnation", "length", "appendedAt", "fields"];
+  deletesDamagedJournals(database.connect, {
+    ...Object.fromEntries(
+      FIELDS.map((field) => [`has lost the field ${field}`, ({ client }) => client.hDel(HASH, field)]),
+    ),
+    "has only one entry left": ({ client }) => client.hDel(HASH, ["0", "2", ...FIELDS.slice(1)]),
+    "has words in place of its numbers": ({ client }) =>
+      client.hSet(HASH, { length: "x", appendedAt: "x", fields: "x" }),
+  });
+
+  it("names the command that an ACL lacks, and works with the rules that the manual gives", async () => {
+    const { client } = await startOwn();
+    const rules = sampleWith("ACL SETUSER chats").trim().split(" ");
+    await client.sendCommand(rules.filter((rule) => rule !== "+time"));
+    const user = await database.connect({ username: "chats", password: "secret" }, client.options.socket);
+    expect((await rejection(entriesOf(user.storage))).message).to.include("+time");
+    await client.sendCommand(rules);
+    await user.storage.append("k", at(0), ["0"], [["t", 0]]);
+    expect([await entriesOf(user.storage), await user.storage.delete("k", at(1))]).to.deep.equal([
+      ["0"],
+      true,
+    ]);
+  });
+
+  it("deletes a damaged chat in a full Redis that has forgotten the script", async () => {
+    const { storage, client, rows } = await startOwn();
+    await storage.append("k", at(0), ["0", "1"], []);
+    await client.hDel(HASH, "0");
+    await client.scriptFlush();
+    await client.configSet("maxmemory", "1");
+    const version = await storage.read("k", 0, 0, []);
+    expect([await storage.delete("k", version), await rows()]).to.deep.equal([true, []]);
+    expect(await storage.read("k", 0, 0, [])).to.equal(undefined);
+  });
 
   it("fails for a chat that has lost any one field, and does not write over it", async () => {
     const { storage, client } = await database.connect();

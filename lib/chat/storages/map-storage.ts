@@ -1,6 +1,8 @@
-import type { ChatStorage, JournalVersion } from "./storage.js";
+// A journal takes these keys, after its prefix: "head", each entry's position, "tag/" with each tag, and "tags/" with
+// a counter. The last kind lists the tags, so that `delete` finds them without a search of the whole Map.
+import { HEADLESS, readHeadless } from "./damage.js";
+import type { ChatStorage, JournalPage, JournalVersion } from "./storage.js";
 
-/** A journal's own value. `tagCount` lets `delete` find the tags without a search of the whole Map. */
 interface Head extends JournalVersion {
   appendedAt: number;
   tagCount: number;
@@ -8,50 +10,90 @@ interface Head extends JournalVersion {
 
 /** Returns a storage that keeps its journals in a `Map`, as strings. `createChats` does this for a `Map` by itself. */
 export function mapStorage(map: Map<string, string>): ChatStorage {
-  const nameOf = (key: string, part: string | number) => `run-output-stream:${key}/${part}`;
-  const headOf = (key: string): Head | undefined =>
-    JSON.parse(map.get(nameOf(key, "head")) ?? "null") ?? undefined;
-  const isAt = (head: Head | undefined, { incarnation, length }: JournalVersion) =>
-    head ? head.incarnation === incarnation && head.length === length : length === 0;
+  function headOf(key: string): Head | undefined {
+    const text = map.get(nameOf(key, "head"));
+    try {
+      return text === undefined ? undefined : JSON.parse(text);
+    } catch {
+      // A head that cannot be read counts as lost.
+      return undefined;
+    }
+  }
 
-  return {
-    read(key, from, to, tags) {
-      const head = headOf(key);
-      if (!head) return undefined;
-      const { incarnation, length, appendedAt } = head;
-      const entries: string[] = [];
-      for (let at = from; at < Math.min(to, length); at++) entries.push(map.get(nameOf(key, at)) as string);
-      const numbers = tags.map((tag) => map.get(nameOf(key, `tag/${tag}`)));
-      return {
-        incarnation,
-        length,
-        ageMs: Date.now() - appendedAt,
-        entries,
-        tags: numbers.map((number) => (number === undefined ? undefined : Number(number))),
-      };
-    },
-    append(key, version, entries, tags) {
-      const head = headOf(key);
-      if (!isAt(head, version)) return false;
-      let [length, tagCount] = [version.length, head?.tagCount ?? 0];
-      for (const entry of entries) map.set(nameOf(key, length++), entry);
-      for (const [tag, number] of tags) {
-        map.set(nameOf(key, `tags/${tagCount++}`), tag);
-        map.set(nameOf(key, `tag/${tag}`), `${number}`);
-      }
-      const { incarnation } = version;
-      map.set(nameOf(key, "head"), JSON.stringify({ incarnation, length, appendedAt: Date.now(), tagCount }));
-      return true;
-    },
-    delete(key, version) {
-      const head = headOf(key);
-      if (!head || !isAt(head, version)) return false;
-      for (let at = 0; at < head.length; at++) map.delete(nameOf(key, at));
-      for (let at = 0; at < head.tagCount; at++) {
-        map.delete(nameOf(key, `tag/${map.get(nameOf(key, `tags/${at}`))}`));
-        map.delete(nameOf(key, `tags/${at}`));
-      }
-      return map.delete(nameOf(key, "head"));
-    },
-  };
+  function isHeadless(key: string): boolean {
+    const hasParts = ["head", 0, 1].some((part) => map.has(nameOf(key, part)));
+    return hasParts && !headOf(key);
+  }
+
+  function read(key: string, from: number, to: number, tags: string[]): JournalPage | undefined {
+    const head = headOf(key);
+    if (!head) return isHeadless(key) ? readHeadless(to, tags, "the Map") : undefined;
+    const { incarnation, length, appendedAt } = head;
+    const entries: string[] = [];
+    for (let position = from; position < Math.min(to, length); position++) {
+      entries.push(map.get(nameOf(key, position)) as string);
+    }
+    const numbers = tags.map((tag) => {
+      const text = map.get(nameOf(key, `tag/${tag}`));
+      return text === undefined ? undefined : Number(text);
+    });
+    return { incarnation, length, ageMs: Date.now() - appendedAt, entries, tags: numbers };
+  }
+
+  function append(
+    key: string,
+    version: JournalVersion,
+    entries: string[],
+    tags: [string, number][],
+  ): boolean {
+    const head = headOf(key);
+    const mayWrite = head ? isAt(head, version) : version.length === 0 && !isHeadless(key);
+    if (!mayWrite) return false;
+    const tagCount = head?.tagCount ?? 0;
+    for (const [index, entry] of entries.entries()) map.set(nameOf(key, version.length + index), entry);
+    for (const [index, [tag, number]] of tags.entries()) {
+      map.set(nameOf(key, `tags/${tagCount + index}`), tag);
+      map.set(nameOf(key, `tag/${tag}`), String(number));
+    }
+    const next: Head = {
+      incarnation: version.incarnation,
+      length: version.length + entries.length,
+      appendedAt: Date.now(),
+      tagCount: tagCount + tags.length,
+    };
+    map.set(nameOf(key, "head"), JSON.stringify(next));
+    return true;
+  }
+
+  function remove(key: string, version: JournalVersion): boolean {
+    if (version.incarnation === HEADLESS) return removeHeadless(key);
+    const head = headOf(key);
+    if (!head || !isAt(head, version)) return false;
+    for (let position = 0; position < head.length; position++) map.delete(nameOf(key, position));
+    for (let index = 0; index < head.tagCount; index++) {
+      const listed = nameOf(key, `tags/${index}`);
+      map.delete(nameOf(key, `tag/${map.get(listed)}`));
+      map.delete(listed);
+    }
+    return map.delete(nameOf(key, "head"));
+  }
+
+  function removeHeadless(key: string): boolean {
+    if (!isHeadless(key)) return false;
+    const prefix = nameOf(key, "");
+    for (const name of map.keys()) {
+      if (name.startsWith(prefix)) map.delete(name);
+    }
+    return true;
+  }
+
+  return { read, append, delete: remove };
+}
+
+function nameOf(key: string, part: string | number): string {
+  return `run-output-stream:${key}/${part}`;
+}
+
+function isAt(head: Head, { incarnation, length }: JournalVersion): boolean {
+  return head.incarnation === incarnation && head.length === length;
 }

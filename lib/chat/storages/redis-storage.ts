@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { RedisClient } from "../../store/redis/link.js";
+import { HEADLESS } from "./damage.js";
 import type { ChatStorage } from "./storage.js";
 
 /** What {@link redisStorage} uses of a node-redis client or cluster. */
@@ -13,30 +14,45 @@ export interface RedisChatClient {
 const SCRIPT = `
 local key, method = KEYS[1], ARGV[1]
 local head = redis.call('HMGET', key, 'incarnation', 'length', 'appendedAt', 'fields')
-local incarnation, length = head[1], tonumber(head[2] or 0)
-if redis.call('HLEN', key) ~= tonumber(head[4] or 0) then
+local fields = redis.call('HLEN', key)
+local incarnation, length = head[1] or '${HEADLESS}', tonumber(head[2]) or 0
+local isWhole = fields == (tonumber(head[4]) or 0)
+
+local function damaged()
   return redis.error_reply('ERR Part of the chat is missing from the hash ' .. key .. '.')
 end
-local time = redis.call('TIME')
+
+-- Redis's own error for a command that a script may not run does not name the command.
+local time = redis.pcall('TIME')
+if time.err then return redis.error_reply('NOPERM The Redis user of the chats needs the command TIME (+time).') end
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 if method == 'read' then
-  if not incarnation then return false end
+  if fields == 0 then return false end
+  local from, to, tags = tonumber(ARGV[2]), tonumber(ARGV[3]), cjson.decode(ARGV[4])
+  -- A damaged chat still gives its version, so that it can be deleted.
+  if not isWhole and (to > 0 or #tags > 0) then return damaged() end
   local entries, numbers = {}, {}
-  for position = tonumber(ARGV[2]), math.min(ARGV[3], length) - 1 do
+  for position = from, math.min(to, length) - 1 do
     entries[#entries + 1] = redis.call('HGET', key, position)
   end
-  for index, tag in ipairs(cjson.decode(ARGV[4])) do numbers[index] = redis.call('HGET', key, 'tag:' .. tag) end
-  return {incarnation, length, now - head[3], entries, numbers}
+  for index, tag in ipairs(tags) do numbers[index] = redis.call('HGET', key, 'tag:' .. tag) end
+  return {incarnation, length, now - (tonumber(head[3]) or now), entries, numbers}
 end
 
-if length ~= tonumber(ARGV[3]) or (incarnation and incarnation ~= ARGV[2]) then return 0 end
-if method == 'delete' then return redis.call('UNLINK', key) end
-for index = 5, #ARGV do redis.call('HSET', key, length + index - 5, ARGV[index]) end
-for _, tag in ipairs(cjson.decode(ARGV[4])) do redis.call('HSET', key, 'tag:' .. tag[1], tag[2]) end
-redis.call('HSET', key, 'incarnation', ARGV[2], 'length', length + #ARGV - 4, 'appendedAt', now, 'fields', 0)
+local isAtVersion = length == tonumber(ARGV[3]) and (fields == 0 or incarnation == ARGV[2])
+-- UNLINK needs no memory, so it works in a Redis that is full.
+if method == 'delete' then return isAtVersion and redis.call('UNLINK', key) or 0 end
+
+if not isWhole then return damaged() end
+if not isAtVersion then return 0 end
+local tags, count = cjson.decode(ARGV[4]), #ARGV - 4
+for index = 1, count do redis.call('HSET', key, length + index - 1, ARGV[4 + index]) end
+for _, tag in ipairs(tags) do redis.call('HSET', key, 'tag:' .. tag[1], tag[2]) end
+redis.call('HSET', key, 'incarnation', ARGV[2], 'length', length + count, 'appendedAt', now, 'fields', 0)
 redis.call('HSET', key, 'fields', redis.call('HLEN', key))
 return 1`;
+const SHA = createHash("sha1").update(SCRIPT).digest("hex");
 
 /** The byte that begins a string in a reply. node-redis names a type of reply by it. */
 const BLOB_STRING = 36;
@@ -54,16 +70,16 @@ type Page = [
  * connection of its own, and its keys never expire.
  */
 export function redisStorage(client: RedisChatClient): ChatStorage {
-  if (typeof client?.withTypeMapping !== "function")
+  if (typeof client?.withTypeMapping !== "function") {
     throw new TypeError("client must be what createClient or createCluster of node-redis returned.");
+  }
   // Early releases of node-redis 5 decode a reply chunk by chunk, which breaks a character that spans two.
   const redis = client.withTypeMapping({ [BLOB_STRING]: Buffer } as never) as RedisClient;
-  const sha = createHash("sha1").update(SCRIPT).digest("hex");
 
   async function run(key: string, args: (string | number)[]): Promise<unknown> {
     const call = { keys: [`run-output-stream:journal:${key}`], arguments: args.map(String) };
     try {
-      return await redis.evalSha(sha, call);
+      return await redis.evalSha(SHA, call);
     } catch (error) {
       if (!(error as Error).message.startsWith("NOSCRIPT")) throw error;
       return redis.eval(SCRIPT, call);
@@ -83,8 +99,13 @@ export function redisStorage(client: RedisChatClient): ChatStorage {
         tags: numbers.map((number) => (number === null ? undefined : Number(number))),
       };
     },
-    append: async (key, { incarnation, length }, entries, tags) =>
-      (await run(key, ["append", incarnation, length, JSON.stringify(tags), ...entries])) === 1,
-    delete: async (key, { incarnation, length }) => (await run(key, ["delete", incarnation, length])) === 1,
+    async append(key, { incarnation, length }, entries, tags) {
+      const reply = await run(key, ["append", incarnation, length, JSON.stringify(tags), ...entries]);
+      return reply === 1;
+    },
+    async delete(key, { incarnation, length }) {
+      const reply = await run(key, ["delete", incarnation, length]);
+      return reply === 1;
+    },
   };
 }

@@ -1,3 +1,4 @@
+import { partMissing } from "./damage.js";
 import type { JournalPage } from "./storage.js";
 
 type Head = [incarnation: string, length: number, ageMs: number, tags: [string, number][] | null];
@@ -7,8 +8,8 @@ export function sqlPage(rows: string[], from: number, to: number, tags: string[]
   const [head, ...entries] = rows;
   if (head === undefined) return undefined;
   const [incarnation, length, ageMs, found] = JSON.parse(head) as Head;
-  if (entries.length < Math.min(to, length) - from)
-    throw new Error("Part of the chat is missing from the table run_output_chat_entries.");
+  const expected = Math.min(to, length) - from;
+  if (entries.length < expected) throw partMissing("the table run_output_chat_entries");
   const numbers = new Map(found);
   return { incarnation, length, ageMs, entries, tags: tags.map((tag) => numbers.get(tag)) };
 }

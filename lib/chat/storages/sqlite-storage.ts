@@ -1,19 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { HEADLESS, readHeadless } from "./damage.js";
 import { sqlPage } from "./sql-page.js";
+import { inTransaction, type SqliteDatabase, type Statement, whenUnlocked } from "./sqlite-transactions.js";
 import type { ChatStorage } from "./storage.js";
 
-/** What {@link sqliteStorage} uses of a `DatabaseSync` from `node:sqlite`, or a `Database` from `better-sqlite3`. */
-export interface SqliteDatabase {
-  readonly isTransaction?: boolean;
-  readonly inTransaction?: boolean;
-  exec(sql: string): unknown;
-  prepare(sql: string): unknown;
-}
-
-interface Statement {
-  all(...values: unknown[]): object[];
-  run(...values: unknown[]): { changes: number | bigint };
-}
+export type { SqliteDatabase };
 
 const TABLES = `
 CREATE TABLE IF NOT EXISTS run_output_chats (
@@ -29,6 +19,8 @@ const SQL = {
     SELECT json_group_array(json_array(tag, number)) FROM run_output_chat_tags
     WHERE key = chat.key AND tag IN (SELECT value FROM json_each(?))))) FROM run_output_chats chat WHERE key = ?`,
   entries: `SELECT entry FROM run_output_chat_entries WHERE key = ? AND position >= ? AND position < ? ORDER BY position`,
+  isHeadless: `SELECT 1 FROM run_output_chat_entries
+    WHERE key = ? AND NOT EXISTS (SELECT 1 FROM run_output_chats WHERE key = ?) LIMIT 1`,
   create: `INSERT INTO run_output_chats VALUES (?, ?, ?, ${NOW}) ON CONFLICT DO NOTHING`,
   extend: `UPDATE run_output_chats SET length = length + ?, appended_at = ${NOW} WHERE ${AT_VERSION}`,
   addEntry: "INSERT INTO run_output_chat_entries VALUES (?, ?, ?)",
@@ -39,75 +31,68 @@ const SQL = {
 };
 type Statements = Record<keyof typeof SQL, Statement>;
 
-/** How long a call waits for another connection's lock, or for the end of a transaction that the user has open. */
-const WAIT_MS = 5000;
-
 /**
  * Returns a storage that keeps chats in three tables of a SQLite database, which it makes on first use. Several
- * processes may share the file. It changes none of the connection's settings, and never joins a transaction of yours.
+ * processes may share the file. It waits for their locks without blocking, and never joins a transaction of yours.
  */
 export function sqliteStorage(db: SqliteDatabase): ChatStorage {
-  if (!("isTransaction" in Object(db) || "inTransaction" in Object(db)))
+  if (!("isTransaction" in Object(db) || "inTransaction" in Object(db))) {
     throw new TypeError("db must be a database from node:sqlite (Node 22.16 or later) or better-sqlite3.");
-  const isInTransaction = () => db.isTransaction ?? db.inTransaction;
+  }
   let statements: Statements | undefined;
 
-  function prepare(): Statements {
-    db.exec(TABLES);
-    return Object.fromEntries(
-      Object.entries(SQL).map(([name, sql]) => [name, db.prepare(sql)]),
-    ) as Statements;
-  }
-
-  /** Runs `work` in a transaction, with no `await` inside it, so no other use of the connection can come between. */
-  async function transact<T>(begin: string, work: (statements: Statements) => T): Promise<T> {
-    for (const deadline = performance.now() + WAIT_MS; ; await sleep(1 + Math.random() * 10)) {
-      if (isInTransaction()) {
-        if (performance.now() < deadline) continue;
-        throw new Error("A chat cannot use a SQLite connection while a transaction stays open on it.");
-      }
-      try {
-        statements ??= prepare();
-        db.exec(begin);
-        const result = work(statements);
-        db.exec("COMMIT");
-        return result;
-      } catch (error) {
-        if (isInTransaction()) db.exec("ROLLBACK");
-        if (!isBusy(error) || performance.now() >= deadline) throw error;
-      }
-    }
+  function transact<T>(begin: "BEGIN" | "BEGIN IMMEDIATE", work: (sql: Statements) => T): Promise<T> {
+    return whenUnlocked(db, () => {
+      statements ??= prepare(db);
+      const sql = statements;
+      return inTransaction(db, begin, () => work(sql));
+    });
   }
 
   return {
     read: (key, from, to, tags) =>
-      transact("BEGIN", ({ head, entries }) => {
-        const rows = [...head.all(JSON.stringify(tags), key), ...entries.all(key, from, to)];
+      transact("BEGIN", (sql) => {
+        const head = sql.head.all(JSON.stringify(tags), key);
+        if (head.length === 0) {
+          return isHeadless(sql, key) ? readHeadless(to, tags, "the table run_output_chats") : undefined;
+        }
+        const rows = [...head, ...sql.entries.all(key, from, to)];
         return sqlPage(rows.flatMap(Object.values), from, to, tags);
       }),
+
     append: (key, { incarnation, length }, entries, tags) =>
-      transact("BEGIN IMMEDIATE", ({ create, extend, addEntry, setTag }) => {
+      transact("BEGIN IMMEDIATE", (sql) => {
+        if (length === 0 && isHeadless(sql, key)) return false;
         const { changes } =
           length === 0
-            ? create.run(key, incarnation, entries.length)
-            : extend.run(entries.length, key, incarnation, length);
+            ? sql.create.run(key, incarnation, entries.length)
+            : sql.extend.run(entries.length, key, incarnation, length);
         if (!changes) return false;
-        for (const [index, entry] of entries.entries()) addEntry.run(key, length + index, entry);
-        for (const [tag, number] of tags) setTag.run(key, tag, number);
+        for (const [index, entry] of entries.entries()) sql.addEntry.run(key, length + index, entry);
+        for (const [tag, number] of tags) sql.setTag.run(key, tag, number);
         return true;
       }),
+
     delete: (key, { incarnation, length }) =>
-      transact("BEGIN IMMEDIATE", ({ deleteHead, deleteEntries, deleteTags }) => {
-        if (!deleteHead.run(key, incarnation, length).changes) return false;
-        deleteEntries.run(key);
-        deleteTags.run(key);
+      transact("BEGIN IMMEDIATE", (sql) => {
+        const isAtVersion =
+          incarnation === HEADLESS
+            ? isHeadless(sql, key)
+            : sql.deleteHead.run(key, incarnation, length).changes > 0;
+        if (!isAtVersion) return false;
+        sql.deleteEntries.run(key);
+        sql.deleteTags.run(key);
         return true;
       }),
   };
 }
 
-/** `node:sqlite` gives the result code as a number, whose low byte is 5 for SQLITE_BUSY. `better-sqlite3` gives its name. */
-function isBusy(error: unknown): boolean {
-  const { errcode = 0, code = "" } = error as { errcode?: number; code?: string };
-  return errcode % 256 === 5 || code.startsWith("SQLITE_BUSY");
+function prepare(db: SqliteDatabase): Statements {
+  db.exec(TABLES);
+  const prepared = Object.entries(SQL).map(([name, sql]) => [name, db.prepare(sql)]);
+  return Object.fromEntries(prepared) as Statements;
+}
+
+function isHeadless(sql: Statements, key: string): boolean {
+  return sql.isHeadless.all(key, key).length > 0;
 }

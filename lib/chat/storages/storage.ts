@@ -25,6 +25,9 @@ export interface ChatStorage {
   /**
    * Gives the entries at the positions `from` up to but not including `to`, counted from 0, and the numbers of
    * `tags`. `to` may be past the end. Gives `undefined` if there is no such journal.
+   *
+   * It should load no entry outside the range, since a large file is an entry of its own. A read of nothing, with
+   * `to` at 0 and no tags, should give the version even of a damaged journal, so that it can be deleted.
    */
   read(
     key: string,
