@@ -12,8 +12,10 @@ export type {
   RunLogRecord,
   StartedRecord,
 } from "./log/log-records.js";
-export { type ReadLogOptions, type RunLogError, readRunLog } from "./log/read-run-log.js";
-export { openRunLog, type RunLog, type RunLogOptions } from "./log/run-log.js";
+export { type LogSource, type ReadLogOptions, type RunLogError, readRunLog } from "./log/read-run-log.js";
+export { readRuns } from "./log/read-runs.js";
+export { type LogWriteOptions, openRunLog, type RunLog, type RunLogOptions } from "./log/run-log.js";
+export type { RunRow, RunRowStatus } from "./log/run-row.js";
 export type { Protocol, ProtocolRecord, ProtocolResponse } from "./protocols/protocol.js";
 export type { Refusal, RefusalCode } from "./protocols/requests.js";
 export type { NdjsonOptions } from "./records/encoders.js";

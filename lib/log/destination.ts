@@ -4,7 +4,7 @@ import { finished } from "node:stream/promises";
 /** Where a log's bytes go. It is given one chunk of whole lines at a time. */
 export interface Destination {
   /** Resolves once it can be written to. */
-  open(): Promise<unknown>;
+  open(): Promise<void>;
   /** Resolves once the chunk is taken. Calls `onProgress` whenever a part of it has been. */
   write(chunk: Buffer, onProgress: () => void): Promise<void>;
   /** Ends it, after what it has taken. */
@@ -27,14 +27,19 @@ export function streamDestination(
       stream.end();
       return ended;
     },
-    abandon: () => void (stream as Partial<Writable>).destroy?.(),
+    abandon() {
+      (stream as Partial<Writable>).destroy?.();
+    },
   };
 }
 
 /** Writes a chunk, and resolves once the stream has taken it. */
 export function writeTo(stream: NodeJS.WritableStream, chunk: Buffer): Promise<void> {
   return new Promise((resolve, reject) => {
-    // A write to a stream that has failed is told only that it was destroyed; the stream has the cause.
-    stream.write(chunk, (error) => (error ? reject((stream as Writable).errored ?? error) : resolve()));
+    stream.write(chunk, (error) => {
+      // A write to a stream that has failed is told only that it was destroyed; the stream has the cause.
+      if (error) reject((stream as Writable).errored ?? error);
+      else resolve();
+    });
   });
 }

@@ -9,13 +9,15 @@ export class LogOutput {
   readonly ready: Promise<void>;
   readonly #destination: Destination;
   readonly #stallTimeoutMs: number;
+  /** The runs in flight, each with the means to settle its `write`. */
   readonly #runs = new Map<LineSource, { resolve(): void; reject(error: Error): void }>();
   readonly #writes = new Set<Promise<void>>();
+  /** The runs that may have lines waiting. */
   readonly #readable = new Set<LineSource>();
   #isWriting = false;
   /** Why the latest attempt on the destination failed, if it did. */
   #failure: Error | undefined;
-  /** The destination still has a write that it is overdue with. */
+  /** A write has passed `stallTimeoutMs`, and the destination has still not taken it. */
   #isStalled = false;
 
   constructor(target: string | URL | NodeJS.WritableStream, stallTimeoutMs: number) {
@@ -25,7 +27,7 @@ export class LogOutput {
     }
     this.#stallTimeoutMs = stallTimeoutMs;
     this.#destination = isPath ? new PathDestination(target) : streamDestination(target, this.#fail);
-    this.ready = this.#destination.open().then(() => {});
+    this.ready = this.#destination.open();
     this.ready.catch((error) => {
       this.#failure = error;
     });
@@ -49,14 +51,18 @@ export class LogOutput {
   /** Ends the destination, once every `write` has settled. Rejects if it is in a failed state. */
   async close(): Promise<void> {
     await Promise.allSettled(this.#writes);
-    if (!this.#failure) {
-      await new Promise<void>((resolve) =>
-        this.#watch(() => this.#destination.close(), resolve).then(resolve),
-      );
-    }
+    if (!this.#failure) await this.#endDestination();
     if (!this.#failure) return;
     this.#destination.abandon();
     throw this.#failure;
+  }
+
+  /** Resolves once the destination has ended, has failed or has stalled. */
+  #endDestination(): Promise<void> {
+    return new Promise((resolve) => {
+      const ended = this.#watch(() => this.#destination.close(), resolve);
+      ended.then(resolve);
+    });
   }
 
   async #drain(): Promise<void> {
@@ -70,13 +76,16 @@ export class LogOutput {
     this.#isWriting = false;
   }
 
+  /** Takes a run's next lines. If it has ended and has none left, the write before this one took its last. */
   #take(lines: LineSource): Buffer | undefined {
     const next = lines.read();
     if (next) return Buffer.from(next.text);
     this.#readable.delete(lines);
-    if (!lines.ended) return undefined;
-    this.#runs.get(lines)?.resolve();
-    this.#runs.delete(lines);
+    if (lines.ended) {
+      this.#runs.get(lines)?.resolve();
+      this.#runs.delete(lines);
+    }
+    return undefined;
   }
 
   /** Runs one operation on the destination, and fails the runs in flight if it fails or stands still. */

@@ -22,13 +22,15 @@ export interface StartedRecord {
   meta?: unknown;
 }
 
-/** What a run's last record says of its cost. A log that release 0.1 wrote has only a completed run's `usage`. */
+/** What a run's last record says of its cost and its speed. A log that release 0.1 wrote has only a completed run's `usage`. */
 export interface RunAccount {
   usage?: RunUsage;
   /** The usage of this logged run alone. */
   spent?: RunUsage;
-  lastResponseId?: string;
-  traceId?: string;
+  /** The time from the run's start to the model's first text. It is `null` if the log saw no text arrive. */
+  firstTextMs?: number | null;
+  lastResponseId?: string | undefined;
+  traceId?: string | undefined;
 }
 
 /** One line of a run log. `time` is when the event happened, in ISO 8601. */
@@ -54,10 +56,11 @@ export function timed<TEvent extends object>(event: TEvent, time = Date.now()): 
 }
 
 /** Returns a run's last event, with its cost. An error also gains what the run had said and done by then. */
-export function lastLogEvent(ending: Ending, summary: RunSummary): RunLogEvent {
-  if (ending.status !== "completed") return timed({ type: "error", error: ending.error, ...summary });
+export function lastLogEvent(ending: Ending, summary: RunSummary, firstTextMs: number | null): RunLogEvent {
+  if (ending.status !== "completed")
+    return timed({ type: "error", error: ending.error, ...summary, firstTextMs });
   const { spent, lastResponseId, traceId } = summary;
-  return timed({ ...ending.event, spent, lastResponseId, traceId });
+  return timed({ ...ending.event, spent, firstTextMs, lastResponseId, traceId });
 }
 
 /** Returns the function from one run's events to their lines, at full detail. */
@@ -69,19 +72,23 @@ export function logEncoder(runId: string, history: LogHistory): (event: RunLogEv
     const record = { ...stamped, ...records.toRecord(event) };
     if (event.type !== "completed" && event.type !== "error") return encodeRecord(record);
 
-    const { type, usage, spent, lastResponseId, traceId } = event;
-    // A `map` that redacts the history of `completed` does not know to look for one in `error`.
-    const hasHistory = history === "turn" || (history === "full" && type === "completed");
-    const from =
-      history === "turn" ? event.history.findLastIndex((item) => "role" in item && item.role === "user") : 0;
-    return encodeRecord({
-      ...record,
-      ...(type === "error" && {
-        partialText: event.partialText,
-        toolCalls: records.toCalls(event.toolCalls),
-      }),
-      history: hasHistory ? event.history.slice(Math.max(from, 0)).map(scrubHistoryItem) : undefined,
-      ...{ usage, spent, lastResponseId, traceId },
-    });
+    if (event.type === "error") {
+      Object.assign(record, { partialText: event.partialText, toolCalls: records.toCalls(event.toolCalls) });
+    }
+    const { usage, spent, firstTextMs, lastResponseId, traceId } = event;
+    const items = historyToLog(event, history)?.map(scrubHistoryItem);
+    return encodeRecord({ ...record, history: items, usage, spent, firstTextMs, lastResponseId, traceId });
   };
+}
+
+function historyToLog(
+  last: { type: "completed" | "error"; history: AgentInputItem[] },
+  option: LogHistory,
+): AgentInputItem[] | undefined {
+  if (option === "turn") {
+    const userMessageAt = last.history.findLastIndex((item) => "role" in item && item.role === "user");
+    return last.history.slice(Math.max(userMessageAt, 0));
+  }
+  // A `map` that redacts the history of `completed` does not know to look for one in `error`.
+  return option === "full" && last.type === "completed" ? last.history : undefined;
 }

@@ -7,11 +7,12 @@ import { writeTo } from "./destination.js";
 import type { OpenFile } from "./open-file.js";
 
 /** A reader that was started along with this process gets a second to open its end. */
-const [ATTEMPTS, PAUSE_MS] = [20, 50];
+const ATTEMPTS = 20;
+const PAUSE_MS = 50;
 
 /**
- * Opens a FIFO, or `/dev/stdout` into a pipe. Opened for reading too, as a file is, it would swallow lines that
- * nobody reads; written as a file, it would block a thread for as long as its reader stalls.
+ * Opens a FIFO, or `/dev/stdout` into a pipe. `openFile` would not do. It opens for reading too, so a write would
+ * succeed with no reader, and its writes would block a thread for as long as the reader stalls.
  */
 export async function openPipe(path: string): Promise<OpenFile> {
   const fd = await openForWriting(path);
@@ -26,17 +27,23 @@ export async function openPipe(path: string): Promise<OpenFile> {
       }
       return true;
     },
-    close: async () => void pipe.destroy(),
+    async close() {
+      pipe.destroy();
+    },
   };
 }
 
-async function openForWriting(path: string, attemptsLeft = ATTEMPTS): Promise<number> {
-  try {
-    return await promisify(open)(path, constants.O_WRONLY | constants.O_NONBLOCK);
-  } catch (cause) {
-    const { code } = cause as NodeJS.ErrnoException;
-    if (code !== "ENXIO") throw cause;
-    if (attemptsLeft > 1) return sleep(PAUSE_MS).then(() => openForWriting(path, attemptsLeft - 1));
-    throw Object.assign(new Error(`${code}: nothing reads the pipe ${path}`, { cause }), { code });
+async function openForWriting(path: string): Promise<number> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await promisify(open)(path, constants.O_WRONLY | constants.O_NONBLOCK);
+    } catch (cause) {
+      const { code } = cause as NodeJS.ErrnoException;
+      if (code !== "ENXIO") throw cause;
+      if (attempt === ATTEMPTS) {
+        throw Object.assign(new Error(`${code}: nothing reads the pipe ${path}`, { cause }), { code });
+      }
+    }
+    await sleep(PAUSE_MS);
   }
 }

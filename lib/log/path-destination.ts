@@ -15,22 +15,16 @@ export class PathDestination implements Destination {
     this.#path = path instanceof URL ? fileURLToPath(path) : resolve(path);
   }
 
-  open(): Promise<OpenFile> {
-    this.#opening ??= this.#stat()
-      .then((found) => (found?.isFIFO() ? openPipe(this.#path) : openFile(this.#path)))
-      .catch((error) => {
-        this.#opening = undefined;
-        throw error;
-      });
-    return this.#opening;
+  async open(): Promise<void> {
+    await this.#file();
   }
 
   async write(chunk: Buffer, onProgress: () => void): Promise<void> {
     try {
-      const [{ id }, found] = await Promise.all([this.open(), this.#stat()]);
-      if (found?.ino !== id.ino || found.dev !== id.dev) await this.close();
-      // A file can still be deleted between that check and the write, and would take the lines with it.
-      while (!(await (await this.open()).append(chunk, onProgress))) await this.close();
+      const [{ id }, atPath] = await Promise.all([this.#file(), this.#stat()]);
+      const wasRotated = atPath?.ino !== id.ino || atPath.dev !== id.dev;
+      if (wasRotated) await this.close();
+      await this.#append(chunk, onProgress);
     } catch (error) {
       this.abandon();
       throw error;
@@ -40,11 +34,38 @@ export class PathDestination implements Destination {
   async close(): Promise<void> {
     const opening = this.#opening;
     this.#opening = undefined;
-    await (await opening)?.close();
+    const file = await opening;
+    await file?.close();
   }
 
   abandon(): void {
     this.close().catch(() => {});
+  }
+
+  /** A file that is deleted during the write takes the lines with it, so they are written again to a new one. */
+  async #append(chunk: Buffer, onProgress: () => void): Promise<void> {
+    for (;;) {
+      const file = await this.#file();
+      const stillExists = await file.append(chunk, onProgress);
+      if (stillExists) return;
+      await this.close();
+    }
+  }
+
+  /** Returns the file that is open, or else opens the path. */
+  #file(): Promise<OpenFile> {
+    this.#opening ??= this.#openPath();
+    return this.#opening;
+  }
+
+  async #openPath(): Promise<OpenFile> {
+    const atPath = await this.#stat();
+    try {
+      return atPath?.isFIFO() ? await openPipe(this.#path) : await openFile(this.#path);
+    } catch (error) {
+      this.#opening = undefined;
+      throw error;
+    }
   }
 
   /** Whatever is wrong with the path, opening it will say. */

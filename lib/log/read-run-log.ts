@@ -1,109 +1,125 @@
 import { createReadStream } from "node:fs";
-import { createInterface } from "node:readline";
-import { PassThrough } from "node:stream";
 import { checkCallbacks } from "../sdk/options.js";
 import { LOG_FORMAT, type RunLogRecord } from "./log-records.js";
+import { type Line, splitLines } from "./split-lines.js";
 
 /** A line of a run log that cannot be read. `line` is its number, from 1. */
-export type RunLogError = Error & { code: "invalid_line" | "line_too_long"; line?: number };
+export type RunLogError = Error & { code: "invalid_line" | "line_too_long"; line?: number | undefined };
 
-/** Options of {@link readRunLog}. */
+/** Options of `readRunLog` and `readRuns`. */
 export interface ReadLogOptions {
   /**
    * Hears of each line that is stepped over; `error.line` is its number. Throw to stop reading.
    * @defaultValue emits a process warning
    */
-  onInvalidLine?: (error: RunLogError, text: string) => void;
+  onInvalidLine?: ((error: RunLogError, text: string) => void) | undefined;
 }
 
-type Chunks = AsyncIterable<Uint8Array | string>;
+/** A path, a file URL, or an async iterable of bytes. */
+export type LogSource = string | URL | AsyncIterable<Uint8Array | string>;
 
-const decoder = new TextDecoder("utf-8", { fatal: true });
+/** A log's records, in one group for each chunk that is read. An `await` for each record would cost more than its parsing. */
+export type RecordGroups = AsyncIterable<Iterable<RunLogRecord>>;
 
 /**
- * Yields every record of a run log, holding one line at a time. It steps over a line that is not a record,
+ * Yields every record of a run log, without holding the file in memory. It steps over a line that is not a record,
  * such as one that a killed process tore. A format that this release does not know is an error, and so is a file
  * that holds something other than a log.
  *
  * @param source a path, a file URL, or an async iterable of bytes.
  */
-export function readRunLog(
-  source: string | URL | Chunks,
-  { onInvalidLine = (error) => process.emitWarning(error) }: ReadLogOptions = {},
-): AsyncGenerator<RunLogRecord, void> {
-  checkCallbacks({ onInvalidLine });
-  const isPath = typeof source === "string" || source instanceof URL;
-  if (!isPath && typeof source?.[Symbol.asyncIterator] !== "function") {
-    throw new TypeError("readRunLog takes a path, a file URL or an async iterable of bytes.");
-  }
+export function readRunLog(source: LogSource, options?: ReadLogOptions): AsyncGenerator<RunLogRecord, void> {
+  return flatten(readRecordGroups("readRunLog", source, options));
+}
 
-  return (async function* () {
-    let line = 0;
-    let hasRecord = false;
-    /** Some line is not a torn one: it is whole JSON, or does not begin like a record. */
-    let hasForeignLine = false;
-    for await (const lines of splitLines(isPath ? createReadStream(source) : source)) {
-      for (const bytes of lines) {
-        line++;
-        const record = parse(bytes);
-        if (record === "blank") continue;
-        if (typeof record === "string") {
-          hasForeignLine ||= record === "foreign";
-          onInvalidLine(
-            logError(`Line ${line} of the run log is not a whole record, and was skipped.`, line),
-            bytes.toString(),
-          );
-        } else if (record.type === "started" && (record.format ?? LOG_FORMAT) !== LOG_FORMAT) {
-          const problem = `starts a run in format ${JSON.stringify(record.format)}. This release reads format ${LOG_FORMAT}.`;
-          throw logError(`Line ${line} of the run log ${problem}`, line);
-        } else {
-          hasRecord = true;
-          yield record;
-        }
+async function* flatten(groups: RecordGroups): AsyncGenerator<RunLogRecord, void> {
+  for await (const records of groups) {
+    for (const record of records) yield record;
+  }
+}
+
+/** Checks the arguments of the function named `caller` at once. The file is opened at the first read. */
+export function readRecordGroups(
+  caller: string,
+  source: LogSource,
+  options: ReadLogOptions = {},
+): RecordGroups {
+  const { onInvalidLine = (error) => process.emitWarning(error) } = options;
+  checkCallbacks({ onInvalidLine });
+  if (!isPath(source) && typeof source?.[Symbol.asyncIterator] !== "function") {
+    throw new TypeError(`${caller} takes a path, a file URL or an async iterable of bytes.`);
+  }
+  return parseLog(source, onInvalidLine);
+}
+
+function isPath(source: LogSource): source is string | URL {
+  return typeof source === "string" || source instanceof URL;
+}
+
+async function* parseLog(source: LogSource, onInvalidLine: NonNullable<ReadLogOptions["onInvalidLine"]>) {
+  let lineNumber = 0;
+  let hasRecord = false;
+  let hasForeignLine = false;
+
+  function* recordsIn(lines: Line[]): Generator<RunLogRecord> {
+    for (const line of lines) {
+      lineNumber++;
+      const parsed = parseLine(line);
+      if (typeof parsed === "object") {
+        checkFormat(parsed, lineNumber);
+        hasRecord = true;
+        yield parsed;
+      } else if (parsed !== "blank") {
+        if (parsed === "foreign") hasForeignLine = true;
+        const message = `Line ${lineNumber} of the run log is not a whole record, and was skipped.`;
+        onInvalidLine(logError("invalid_line", message, lineNumber), line.toString());
       }
     }
-    if (hasForeignLine && !hasRecord) {
-      throw logError(
-        "This is not a run log in UTF-8: no line of it is a record with a runId. Read a plain export with readRunOutput, and decompress gzip first.",
-      );
-    }
-  })();
-}
-
-/** Splits bytes, as Latin-1, and not text, since a torn line can end in the middle of a character. */
-async function* splitLines(chunks: Chunks): AsyncGenerator<Buffer[]> {
-  const lines: Buffer[] = [];
-  // Fed by hand, since its own iterator reads a thousand lines ahead.
-  const splitter = createInterface({ input: new PassThrough(), crlfDelay: Infinity });
-  splitter.on("line", (line) => lines.push(Buffer.from(line, "latin1")));
-  for await (const chunk of chunks) {
-    try {
-      splitter.write(Buffer.from(chunk).toString("latin1"));
-    } catch {
-      throw logError(
-        "The run log has a line that is longer than any string can be.",
-        undefined,
-        "line_too_long",
-      );
-    }
-    yield lines.splice(0);
   }
-  splitter.write("\n");
-  yield lines;
+
+  const chunks = isPath(source) ? createReadStream(source) : source;
+  const tooLong = () =>
+    logError("line_too_long", "The run log has a line that is longer than any string can be.");
+  for await (const lines of splitLines(chunks, tooLong)) yield recordsIn(lines);
+
+  if (hasForeignLine && !hasRecord) {
+    throw logError(
+      "invalid_line",
+      "This is not a run log in UTF-8: no line of it is a record with a runId. Read a plain export with readRunOutput, and decompress gzip first.",
+    );
+  }
 }
 
-function parse(bytes: Buffer): RunLogRecord | "blank" | "torn" | "foreign" {
+/** A `"torn"` line begins as a record does. A `"foreign"` one is other JSON, or no JSON at all. */
+function parseLine(line: Line): RunLogRecord | "blank" | "torn" | "foreign" {
+  // trim() takes a BOM with it.
+  const text = line.toString().trim();
+  if (!text) return "blank";
+  const value = typeof line === "string" ? parseJson(text) : undefined;
+  if (value === undefined) return text.startsWith("{") ? "torn" : "foreign";
+  return isRecord(value) ? value : "foreign";
+}
+
+function parseJson(text: string): unknown {
   try {
-    // trim() takes a BOM with it.
-    const text = decoder.decode(bytes).trim();
-    if (!text) return "blank";
-    const record = JSON.parse(text);
-    return typeof record?.runId === "string" ? record : "foreign";
+    return JSON.parse(text);
   } catch {
-    return bytes.toString().trimStart().startsWith("{") ? "torn" : "foreign";
+    return undefined;
   }
 }
 
-function logError(message: string, line?: number, code: RunLogError["code"] = "invalid_line"): RunLogError {
+function isRecord(value: unknown): value is RunLogRecord {
+  return typeof (value as RunLogRecord | null)?.runId === "string";
+}
+
+function checkFormat(record: RunLogRecord, lineNumber: number): void {
+  // The log's `map` may have left `format` out.
+  if (record.type !== "started" || (record.format ?? LOG_FORMAT) === LOG_FORMAT) return;
+  const format = JSON.stringify(record.format);
+  const message = `Line ${lineNumber} of the run log starts a run in format ${format}. This release reads format ${LOG_FORMAT}.`;
+  throw logError("invalid_line", message, lineNumber);
+}
+
+function logError(code: RunLogError["code"], message: string, line?: number): RunLogError {
   return Object.assign(new Error(message), { name: "RunOutputError", code, line });
 }

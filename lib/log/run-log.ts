@@ -1,37 +1,32 @@
-import { LineQueue } from "../lines/line-queue.js";
-import { failSafe } from "../lines/line-writer.js";
-import { withMap } from "../records/encoders.js";
 import type { RunOutcome } from "../run/outcome.js";
 import { type RunLogEntry, runIdOf } from "../run/read-run.js";
-import { isAudited, Run } from "../run/run.js";
+import { Run } from "../run/run.js";
 import { type CloseOptions, runsInFlight } from "../run/runs-in-flight.js";
-import { limitUnread } from "../run/selection.js";
 import { cancelIfRefused } from "../sdk/claim.js";
-import type { AnyAgent, LiveEvent, RunEvent, RunOutputOptions, StreamedRun } from "../sdk/events.js";
-import { bufferLimit, checkCallbacks, checkDelays, DEFAULT_STALL_MS } from "../sdk/options.js";
+import type { AnyAgent, RunOutputOptions, StreamedRun } from "../sdk/events.js";
+import { bufferLimit, checkCallbacks, checkDelays, checkSignal, DEFAULT_STALL_MS } from "../sdk/options.js";
 import { LogOutput } from "./log-output.js";
-import {
-  LOG_FORMAT,
-  type LogHistory,
-  lastLogEvent,
-  logEncoder,
-  type RunLogEvent,
-  type RunLogRecord,
-  timed,
-} from "./log-records.js";
+import type { LogHistory, RunLogEvent, RunLogRecord } from "./log-records.js";
+import { recordRun } from "./record-run.js";
 
 /** Options of {@link openRunLog}. */
 export interface RunLogOptions extends Pick<RunOutputOptions, "maxBufferedEvents"> {
   /** Also writes each text delta. @defaultValue false */
-  textDeltas?: boolean;
+  textDeltas?: boolean | undefined;
   /** `"turn"` keeps the items from the last user message on, in `error` records too. @defaultValue "full" */
-  history?: LogHistory;
+  history?: LogHistory | undefined;
   /** The log has failed once its destination takes nothing for this long; 0 turns it off. @defaultValue 60,000 */
-  stallTimeoutMs?: number;
+  stallTimeoutMs?: number | undefined;
   /** How long the last record of a cancelled run waits for the tools still running. @defaultValue 10,000 */
-  toolGraceMs?: number;
+  toolGraceMs?: number | undefined;
   /** Replaces a record, or drops it by returning `undefined`. The record is a plain JSON copy, safe to change. */
-  map?: (record: RunLogRecord, event: RunLogEvent) => object | undefined;
+  map?: ((record: RunLogRecord, event: RunLogEvent) => object | undefined) | undefined;
+}
+
+/** Options of a log's `write`. */
+export interface LogWriteOptions extends RunLogEntry {
+  /** Cancels the run when it aborts. The run still gets its last record, with the code `run_aborted`. */
+  signal?: AbortSignal | undefined;
 }
 
 /** An audit log that any number of runs write to at once. Your own wrapper around one is a log, too. */
@@ -44,7 +39,7 @@ export interface RunLog {
    */
   write<TAgent extends AnyAgent>(
     result: StreamedRun<TAgent>,
-    entry?: RunLogEntry,
+    options?: LogWriteOptions,
   ): Promise<RunOutcome<TAgent>>;
   /** Waits for the runs in flight and their `onEnd`, and ends the destination. Rejects if that has failed. */
   close(options?: CloseOptions): Promise<void>;
@@ -57,57 +52,39 @@ export function openRunLog(
   destination: string | URL | NodeJS.WritableStream,
   options: RunLogOptions = {},
 ): RunLog {
-  const { textDeltas, map, history = "full", stallTimeoutMs = DEFAULT_STALL_MS, toolGraceMs } = options;
+  const {
+    textDeltas = false,
+    map,
+    history = "full",
+    stallTimeoutMs = DEFAULT_STALL_MS,
+    toolGraceMs,
+  } = options;
   checkCallbacks({ map });
   checkDelays({ stallTimeoutMs, toolGraceMs });
   if (!["full", "turn", "none"].includes(history)) {
     throw new TypeError(`history must be "full", "turn" or "none", not ${String(history)}.`);
   }
-  const limit = bufferLimit(options);
+  const maxBufferedEvents = bufferLimit(options);
   const output = new LogOutput(destination, stallTimeoutMs);
+  const settings = { output, textDeltas, history, map, maxBufferedEvents };
   const inFlight = runsInFlight();
   let closing: Promise<void> | undefined;
 
-  async function record(run: Run, runId: string, meta: unknown): Promise<void> {
-    const stamp = ({ time }: RunLogEvent) => ({ runId, time });
-    let fault: Error | undefined;
-    const onFault = (error: Error): void => {
-      fault = error;
-      run.fail(error);
-    };
-    const encode = failSafe<RunLogEvent>(withMap(logEncoder(runId, history), map, stamp), onFault, stamp);
-    const lines = new LineQueue(limit);
-    const add = (event: RunLogEvent): number => {
-      const line = lines.closed ? undefined : encode(event);
-      if (line !== undefined) lines.push(line);
-      return lines.unread;
-    };
-    const addLive = limitUnread(limit, (error) => run.fail(error), add);
-
-    add(timed({ type: "started", format: LOG_FORMAT, meta }, run.startedAt));
-    const written = output.write(lines);
-    run.listen((event, time) => {
-      if (isAudited(event) || (textDeltas && (event as RunEvent).type === "text_delta"))
-        addLive(timed(event as LiveEvent, time));
+  async function write<TAgent extends AnyAgent>(result: StreamedRun<TAgent>, entry: LogWriteOptions = {}) {
+    const runId = cancelIfRefused(result, () => {
+      checkSignal(entry.signal);
+      return runIdOf(entry);
     });
-    const ended = run.ended.then((ending) => {
-      add(lastLogEvent(ending, run.summary));
-      lines.end();
-    });
-    await Promise.all([written, ended]);
-    if (fault) throw fault;
-  }
-
-  async function write<TAgent extends AnyAgent>(result: StreamedRun<TAgent>, entry: RunLogEntry = {}) {
-    const runId = cancelIfRefused(result, () => runIdOf(entry));
     const run = Run.join(result);
     run.toolGraceMs ??= toolGraceMs;
     run.needsOutcome = true;
     try {
       if (closing) throw new Error("The run log is closed, so this run was cancelled. Write before close().");
-      const recording = record(run, runId, entry.meta);
+      run.cancelOn(entry.signal);
+      const recording = recordRun(run, runId, entry.meta, settings);
+      // However the recording ends, `close` also waits for the run's `onEnd`.
       const handled = () => run.handled;
-      inFlight.add(recording.then(handled, handled), (...why) => run.abort(...why));
+      inFlight.add(recording.then(handled, handled), run.abort.bind(run));
       await recording;
     } catch (error) {
       run.fail(error as Error);

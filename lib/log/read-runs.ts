@@ -1,0 +1,49 @@
+import { type LogSource, type ReadLogOptions, type RecordGroups, readRecordGroups } from "./read-run-log.js";
+import { addRecord, newTally, type RunRow, type Tally, toRow } from "./run-row.js";
+
+/**
+ * Yields one row for each run of a log, as that run ends. Runs with no last record come at the end, in the order
+ * in which they began. An id that is used again gives another row. Only the open runs are held in memory.
+ *
+ * It takes what `readRunLog` takes, and treats a line that is not a record in the same way.
+ *
+ * @example
+ * for await (const row of readRuns("runs.ndjson")) console.log(row.runId, row.status, row.totalTokens);
+ */
+export function readRuns<TMeta = unknown>(
+  source: LogSource,
+  options?: ReadLogOptions,
+): AsyncGenerator<RunRow<TMeta>, void> {
+  return toRows(readRecordGroups("readRuns", source, options)) as AsyncGenerator<RunRow<TMeta>, void>;
+}
+
+async function* toRows(groups: RecordGroups): AsyncGenerator<RunRow, void> {
+  const open = new Set<Tally>();
+  /** The open runs of each id, oldest first. An id has several if a process was killed and its run started again. */
+  const openById = new Map<string, Tally[]>();
+
+  for await (const records of groups) {
+    for (const record of records) {
+      const { runId, type } = record;
+      const sameId = openById.get(runId) ?? [];
+      let tally = sameId.at(-1);
+      // A run's first record is not `started` if the log was rotated while the run was going.
+      if (!tally || type === "started") {
+        tally = newTally(runId);
+        open.add(tally);
+        sameId.push(tally);
+        openById.set(runId, sameId);
+      }
+
+      if (type === "completed" || type === "error") {
+        open.delete(tally);
+        sameId.pop();
+        if (sameId.length === 0) openById.delete(runId);
+        yield toRow(tally, record);
+      } else {
+        addRecord(tally, record);
+      }
+    }
+  }
+  for (const tally of open) yield toRow(tally);
+}

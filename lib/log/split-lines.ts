@@ -1,0 +1,53 @@
+import { constants, isUtf8 } from "node:buffer";
+
+/** A line's text, or its bytes if they are not UTF-8. */
+export type Line = string | Buffer;
+
+const LF = 0x0a;
+const LINE_BREAK = /\r\n?|\n/;
+
+/**
+ * Yields the lines that each chunk completes. It splits bytes and not text, since a torn line can end in the middle
+ * of a character.
+ *
+ * @param tooLong makes the error for a line that no string could hold.
+ */
+export async function* splitLines(
+  chunks: AsyncIterable<Uint8Array | string>,
+  tooLong: () => Error,
+): AsyncGenerator<Line[]> {
+  /** The bytes since the last line break. */
+  let pending: Buffer[] = [];
+  let pendingLength = 0;
+
+  for await (const chunk of chunks) {
+    // A copy, since the source may fill the same buffer again.
+    const bytes = Buffer.from(chunk);
+    if (pendingLength + bytes.length > constants.MAX_STRING_LENGTH) throw tooLong();
+    const end = bytes.lastIndexOf(LF) + 1;
+    if (end > 0) {
+      const lines = decodeLines(Buffer.concat([...pending, bytes.subarray(0, end)]));
+      // What follows the last line break is not a line yet.
+      lines.pop();
+      pending = [];
+      pendingLength = 0;
+      yield lines;
+    }
+    pending.push(bytes.subarray(end));
+    pendingLength += bytes.length - end;
+  }
+  yield decodeLines(Buffer.concat(pending));
+}
+
+function decodeLines(bytes: Buffer): Line[] {
+  if (isUtf8(bytes)) {
+    const text = bytes.toString();
+    return text.split(text.includes("\r") ? LINE_BREAK : "\n");
+  }
+  // Latin-1 has one character for each byte, so it gives each line's bytes back unchanged.
+  const lines = bytes.toString("latin1").split(LINE_BREAK);
+  return lines.map((line) => {
+    const lineBytes = Buffer.from(line, "latin1");
+    return isUtf8(lineBytes) ? lineBytes.toString() : lineBytes;
+  });
+}
