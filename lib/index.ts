@@ -28,6 +28,7 @@ export type {
   CompletedEvent,
   FileEvent,
   LiveEvent,
+  ModelRequestEvent,
   RunErrorEvent,
   RunOutputEvent,
   RunOutputOptions,

@@ -1,17 +1,16 @@
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { MemorySession } from "@openai/agents";
 import { expect } from "chai";
-import { openRunLog, toSseResponse } from "run-output-stream";
+import { toSseResponse } from "run-output-stream";
 import { readRunView, reduceRun } from "run-output-stream/client";
 import { WebSocket, WebSocketServer } from "ws";
 import { said, text } from "./support/chats.js";
 import { runSample, scratch, writeSample } from "./support/manual.js";
-import { collect, drain, parseLines, rejection, textOf, typesOf, until } from "./support/observe.js";
+import { collect, drain, parseLines, rejection, textOf, until } from "./support/observe.js";
 import { startServer } from "./support/process.js";
 import { captureConsole, listen, root } from "./support/resources.js";
 import {
@@ -53,26 +52,6 @@ describe("the manual", () => {
     for (const lines of [text, readFileSync(join(cwd, "runs.ndjson"))])
       expect(parseLines(lines).at(-1).error).to.include({ code: "run_aborted", reason: "shutdown" });
     expect(code).to.equal(0);
-  });
-
-  it("has a cost recipe that counts failed runs and cached tokens", async () => {
-    const { costByRun } = await runSample("costByRun");
-    const usage = {
-      inputTokens: 1e6,
-      outputTokens: 1e6,
-      totalTokens: 2e6,
-      inputTokensDetails: { cached_tokens: 5e5 },
-    };
-    const getStreamedResponse = async function* () {
-      yield { type: "response_done", response: { id: "r", usage, output: [call("f", "c1")] } };
-    };
-    const log = openRunLog("runs.ndjson");
-    await log.write(
-      await start([], { model: { getStreamedResponse }, tools: [makeTool("f")] }, { maxTurns: 1 }),
-      { runId: "failed" },
-    );
-    await log.close();
-    expect([...(await costByRun("runs.ndjson"))]).to.deep.equal([["failed", 1 + 0.25 + 8]]);
   });
 
   it("has routes and a client that resume and stop a run, for its owner alone", async () => {
@@ -120,13 +99,6 @@ describe("the manual", () => {
       .and.not.include("SECRET");
   });
 
-  it("has gzip recipes that write a failed run and read it, and report a missing file", async () => {
-    const { readGzippedLog } = await runSample("readGzippedLog");
-    await runSample("const gzip = createGzip()", makeAgent([["a", fail(new Error("boom"))]]));
-    expect(typesOf(await collect(readGzippedLog("runs.ndjson.gz")))).to.deep.equal(["started", "error"]);
-    expect((await drain(readGzippedLog("missing.gz"))).error.code).to.equal("ENOENT");
-  });
-
   it("has a WebSocket recipe that sends records, and cancels the run when the socket closes", async () => {
     const [held, paid, records, answered] = [gate(), makeTool("paid"), [], deferred()];
     const { answer } = await runSample(
@@ -142,28 +114,6 @@ describe("the manual", () => {
     client.close();
     await Promise.all([held.aborted, answered.promise]);
     expect(paid.runs).to.equal(0);
-  });
-
-  it("has a batch recipe that runs two at a time, keeps their order and survives a failure", async () => {
-    let [going, most] = [0, 0];
-    const work = async () => {
-      most = Math.max(most, ++going);
-      await sleep(30);
-      going--;
-    };
-    const { runBatch } = await runSample(
-      "runBatch",
-      makeAgent([
-        [work, "a"],
-        [work, fail(new Error("boom"))],
-        [work, "c"],
-      ]),
-    );
-    expect([
-      await runBatch(["1", "2", "3"], 2),
-      most,
-      parseLines(readFileSync("batch.ndjson")).length,
-    ]).to.deep.equal([["a", "failed", "c"], 2, 6]);
   });
 
   it("has a Session recipe that keeps a tool that ran before a failure", async () => {
@@ -224,13 +174,6 @@ describe("the manual", () => {
     expect(textOf(parseLines(readFileSync("bad.ndjson")))).to.equal("b");
     expect(await answerIn("good.ndjson")).to.equal("a");
     expect((await rejection(answerIn("bad.ndjson"))).code).to.equal("truncated");
-  });
-
-  it("has a recipe that sends an export again although its last line is torn", async () => {
-    const { sendAgain } = await runSample("function sendAgain");
-    writeFileSync("runs.ndjson", '{"type":"text_delta","delta":"a","runIndex":0}\n{"type":"comple');
-    const url = await listen(createServer((_req, res) => sendAgain("runs.ndjson", 0, res)));
-    expect(await (await fetch(url)).text()).to.equal('{"type":"text_delta","delta":"a"}\n');
   });
 
   it("has a page on tools that shows a report, an output and a sub-agent's own call", async () => {

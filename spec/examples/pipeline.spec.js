@@ -1,6 +1,7 @@
+import { once } from "node:events";
 import { expect } from "chai";
 import { parseLines, textOf, typesOf } from "../support/observe.js";
-import { node } from "../support/process.js";
+import { execute, launch, node } from "../support/process.js";
 import { response, startProvider } from "../support/provider.js";
 
 const example = (args, env) =>
@@ -32,5 +33,35 @@ describe("npm start", () => {
     const { code, stderr } = await example(["--live"]);
     expect(code).to.equal(1);
     expect(stderr).to.include("OPENAI_API_KEY");
+  });
+
+  for (const [signal, code] of Object.entries({ SIGINT: 130, SIGTERM: 143 })) {
+    it(`ends on run_aborted and exits with ${code} at ${signal}`, async () => {
+      const { child, ended } = launch(process.execPath, ["examples/pipeline.js", "Tell a story."]);
+      await once(child.stdout, "data");
+      child.kill(signal);
+      const { stdout, ...rest } = await ended;
+      expect(rest).to.deep.equal({ code, stderr: "" });
+      expect(parseLines(stdout).at(-1).error.code).to.equal("run_aborted");
+    });
+  }
+
+  it("ends on an error line, prints the cause once and exits with 1 when the run fails", async () => {
+    const { code, stdout, stderr } = await example(["Please fail."]);
+    expect({ code, stderr }).to.deep.equal({ code: 1, stderr: "The scripted model failed, as asked.\n" });
+    expect(parseLines(stdout).at(-1).error.code).to.equal("run_failed");
+  });
+
+  it("stops without a word under head -1", async () => {
+    const script = '{ "$0" examples/pipeline.js "Tell a story."; echo "exit $?" >&2; } | head -1';
+    const { stdout, stderr } = await execute("sh", ["-c", script, process.execPath]);
+    expect([typesOf(parseLines(stdout)), stderr]).to.deep.equal([["text_delta"], "exit 141\n"]);
+  });
+
+  it("prints its usage for --help, and exits with 2 for an unknown option", async () => {
+    const [help, unknown] = await Promise.all([example(["--help"]), example(["--lvie"])]);
+    expect([help.code, unknown.code, unknown.stdout]).to.deep.equal([0, 2, ""]);
+    expect(help.stdout).to.include("Usage");
+    expect(unknown.stderr).to.include("--lvie").and.include("Usage");
   });
 });

@@ -29,3 +29,17 @@ export async function startServer(args, options) {
   }
   return { child, url, printed: () => printed };
 }
+
+/** Starts a program for the current test. `ended` resolves with its exit code, or the signal that ended it, and its output. */
+export function launch(program, args, { env, cwd = root } = {}) {
+  const child = spawn(program, args, { cwd, env: { ...process.env, ...env } });
+  defer(() => child.kill("SIGKILL"));
+  const output = { stdout: "", stderr: "" };
+  for (const name of Object.keys(output)) {
+    child[name].setEncoding("utf8").on("data", (text) => {
+      output[name] += text;
+    });
+  }
+  const ended = once(child, "close").then(([code, signal]) => ({ code: code ?? signal, ...output }));
+  return { child, ended };
+}
