@@ -39,4 +39,13 @@ describe("the manual's jq recipes, on a log with a torn line", () => {
     await log.close();
     expect((await execute("sh", ["-c", sampleWith("# All tokens")], { cwd })).stdout).to.equal("10\n");
   });
+
+  it("counts a run whose tool returned half an emoji", async () => {
+    const cwd = tempPath();
+    const log = openRunLog(join(cwd, "runs.ndjson"));
+    const tools = [makeTool("f", () => "ok 🎉".slice(0, 4))];
+    await log.write(await stream(makeAgent([[call("f", "c1")], ["a"]], { tools })));
+    await log.close();
+    expect((await execute("sh", ["-c", sampleWith("# All tokens")], { cwd })).stdout).to.equal("10\n");
+  });
 });
