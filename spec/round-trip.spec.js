@@ -9,21 +9,27 @@ import { check } from "./support/property.js";
 
 const awkward = fc.constantFrom(...'\n\r"\\\0\u0085\u2028\u2029\ufeff😀', "\ud83d", "\ude00");
 const text = fc.string({ unit: fc.oneof(awkward, fc.string({ unit: "binary", maxLength: 1 })) });
+/** Two keys that differ only in half a surrogate pair would be written alike. */
+const wellFormed = (value) => value.toWellFormed();
 const sizes = fc.array(fc.integer({ min: 1, max: 40 }), { minLength: 1 });
 
 /** Pairs of a tool's value and what a reader should get for it. */
 const { value: values } = fc.letrec((tie) => {
   const children = fc.array(tie("value"), { maxLength: 3 });
   const side = (pairs, index) => pairs.map((pair) => pair[index]);
-  const keyed = fc.uniqueArray(fc.tuple(text, tie("value")), { maxLength: 3, selector: ([key]) => key });
-  const entries = (list, index) => list.map(([key, pair]) => [key, pair[index]]);
+  const keyed = fc.uniqueArray(fc.tuple(text, tie("value")), {
+    maxLength: 3,
+    selector: ([key]) => wellFormed(key),
+  });
+  const entries = (list, index) => list.map(([key, pair]) => [index ? wellFormed(key) : key, pair[index]]);
   return {
     value: fc.oneof(
       { maxDepth: 4 },
-      fc.oneof(text, fc.integer(), fc.boolean(), fc.constant(null)).map((value) => [value, value]),
+      text.map((value) => [value, wellFormed(value)]),
+      fc.oneof(fc.integer(), fc.boolean(), fc.constant(null)).map((value) => [value, value]),
       fc.bigInt().map((value) => [value, `${value}`]),
       fc.uint8Array().map((value) => [value, btoa(String.fromCharCode(...value))]),
-      text.map((message) => [new TypeError(message), { name: "TypeError", message }]),
+      text.map((message) => [new TypeError(message), { name: "TypeError", message: wellFormed(message) }]),
       children.map((pairs) => [side(pairs, 0), side(pairs, 1)]),
       children.map((pairs) => [
         new Set(side(pairs, 0).map((value) => [value])),
@@ -42,7 +48,7 @@ async function* cut(bytes, lengths) {
 }
 
 describe("writing and reading back", () => {
-  it("keeps any text and any tool value, in any chunks", () =>
+  it("keeps any text and any tool value, in any chunks, but for half a surrogate pair", () =>
     check(fc.tuple(fc.array(text), values, sizes), async ([texts, [output, expected], lengths]) => {
       const deltas = texts.map((delta) => ({ type: "text_delta", delta }));
       const item = { callId: "c", name: "f", kind: "function" };
@@ -51,7 +57,11 @@ describe("writing and reading back", () => {
       const bytes = await buffer(Readable.from(events).pipe(createNdjsonTransform()));
       expect(String(bytes).split(/[\n\r\u0085\u2028\u2029]/)).to.have.length(events.length + 1);
       expect(await drain(readRunOutput(cut(bytes, lengths)))).to.deep.equal({
-        events: [...deltas, { type: "tool_output", item, output: expected }, completed],
+        events: [
+          ...texts.map((delta) => ({ type: "text_delta", delta: wellFormed(delta) })),
+          { type: "tool_output", item, output: expected },
+          completed,
+        ],
       });
     }));
 

@@ -1,4 +1,4 @@
-import { encodeValue, isContainer, MAX_DEPTH, TOO_LARGE } from "./encode-value.js";
+import { encodeValue, isContainer, MAX_DEPTH, replaceHalfPairs, TOO_LARGE } from "./encode-value.js";
 
 /** What `readRunOutput` accepts by default, less room for a framing's prefix. */
 const MAX_LENGTH = 64 * 2 ** 20 - 64;
@@ -22,7 +22,7 @@ const DELTA_START = '{"type":"text_delta","delta":"';
 
 /** Returns a string as JSON. Most deltas need no escape, and are quoted faster by hand. */
 export function quote(text: string): string {
-  return NEEDS_ESCAPE.test(text) ? JSON.stringify(text) : `"${text}"`;
+  return NEEDS_ESCAPE.test(text) ? replaceHalfPairs(JSON.stringify(text)) : `"${text}"`;
 }
 
 /** Reads one record's JSON. A delta that {@link encodeDelta} did not have to escape needs no parser. */
@@ -39,7 +39,7 @@ export function decodeRecord<TRecord>(json: string): TRecord {
 /** Returns the line of a text delta. Nearly every line is one, and it needs none of the care below. */
 export function encodeDelta(delta: string): string {
   if (!NEEDS_ESCAPE.test(delta)) return `${DELTA_START}${delta}"}\n`;
-  return escapeLineBreaks(`{"type":"text_delta","delta":${JSON.stringify(delta)}}\n`);
+  return escapeLineBreaks(`{"type":"text_delta","delta":${replaceHalfPairs(JSON.stringify(delta))}}\n`);
 }
 
 /** Returns a record as one line of JSON, with its LF. */

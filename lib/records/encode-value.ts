@@ -7,6 +7,8 @@ export const MAX_DEPTH = 120;
 export const TOO_LARGE = '"[Too large]"';
 /** Objects that all point at each other have factorially many paths, and each would be written out. */
 const MAX_REPEATS = 1_000_000;
+/** An escaped backslash is matched so that the text after it is not taken for an escape. */
+const BACKSLASH_OR_HALF_PAIR = /\\\\|\\ud[89a-f][0-9a-f]{2}/g;
 
 /**
  * Returns the JSON of any value without throwing. What JSON cannot hold is converted, or named by a
@@ -17,11 +19,21 @@ const MAX_REPEATS = 1_000_000;
 export function encodeValue(value: unknown, depth: number): string | undefined {
   try {
     // toPlain copies the value, which most values do not need.
-    return JSON.stringify(isPlain(value, depth) ? value : toPlain(value, depth));
+    const json: string | undefined = JSON.stringify(isPlain(value, depth) ? value : toPlain(value, depth));
+    return json && replaceHalfPairs(json);
   } catch (error) {
     // The first is a string past the engine's limit; the second, a getter that threw only when read again.
     return error instanceof RangeError ? TOO_LARGE : '"[Unreadable]"';
   }
+}
+
+/**
+ * Puts U+FFFD in the place of each half of a surrogate pair in the output of `JSON.stringify`, which escapes those
+ * and leaves whole pairs as they are. jq, DuckDB and others refuse such an escape.
+ */
+export function replaceHalfPairs(json: string): string {
+  if (!json.includes("\\ud")) return json;
+  return json.replace(BACKSLASH_OR_HALF_PAIR, (match) => (match === "\\\\" ? match : "\ufffd"));
 }
 
 /** Returns a copy of a value that is encoded as the value would be now, whatever happens to it later. */

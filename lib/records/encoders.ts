@@ -48,7 +48,7 @@ export function wireEncoder(
 }
 
 function encodeBoundary(boundary: Boundary, hidesArguments: boolean): string {
-  if (boundary.type !== "resumed") return `{"type":"${boundary.type}"}\r`;
+  if (boundary.type !== "resumed") return `${JSON.stringify(boundary)}\r`;
   const interruptions = boundary.interruptions.map((call) =>
     hidesArguments ? { ...call, arguments: undefined } : call,
   );

@@ -37,8 +37,8 @@ export type RunOutcome<TAgent extends AnyAgent = AnyAgent> = {
 );
 
 /** Restates an ending as the run's last event. */
-export function toLastEvent(ending: Ending): LastEvent {
-  return ending.status === "completed" ? ending.event : { type: "error", error: ending.error };
+export function toLastEvent(ending: Ending, usage: RunUsage): LastEvent {
+  return ending.status === "completed" ? ending.event : { type: "error", error: ending.error, usage };
 }
 
 /** Restates an ending as an outcome. */

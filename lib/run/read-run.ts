@@ -139,11 +139,8 @@ export function readRun(result: StreamedRun, { ...options }: RunOptions, reader:
     } catch (thrown) {
       fail(toError(thrown));
     }
-    const last = toLastEvent(withErrors(ending));
-    await reader.end(
-      options.emitUsage && last.type === "completed" ? { ...last, emitUsage: true } : last,
-      boundaries,
-    );
+    const last = toLastEvent(withErrors(ending), run.sdk.usage);
+    await reader.end(options.emitUsage ? { ...last, emitUsage: true } : last, boundaries);
   }
 
   return {

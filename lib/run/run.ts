@@ -135,13 +135,18 @@ export class Run {
   }
 }
 
-/** Picks the events that every log records: handoffs and tools, also a sub-agent's tools. */
-export function isAudited(event: RunEvent, isInside = false): event is LiveEvent {
-  if (event.type === "text_delta") return false;
-  if (event.type === "tool_progress") return event.event !== undefined && isAudited(event.event, true);
-  return (
-    event.type === "tool_call" ||
-    event.type === "tool_output" ||
-    (event.type === "agent_updated" && !isInside)
-  );
+/** Picks the events that every log records: handoffs, tools and model requests, and a sub-agent's last two. */
+export function isAudited(event: RunEvent, isInSubAgent = false): event is LiveEvent {
+  switch (event.type) {
+    case "tool_call":
+    case "tool_output":
+    case "model_request":
+      return true;
+    case "agent_updated":
+      return !isInSubAgent;
+    case "tool_progress":
+      return event.event !== undefined && isAudited(event.event, true);
+    default:
+      return false;
+  }
 }

@@ -1,10 +1,11 @@
 import type { ExtractedToolCall } from "../wire/tool-calls.js";
-import { codeOf, failureKindOf, noteFailedRequest } from "./error-codes.js";
+import { codeOf, noteFailedRequest } from "./error-codes.js";
 import { abortError, annotate, toError } from "./errors.js";
-import type { CompletedEvent, StreamedRun } from "./events.js";
-import { repairHistory } from "./models/messages.js";
-import type { LastResponse } from "./models/model-stream.js";
-import { abortReason, finalAnswer } from "./private-members.js";
+import type { AnyAgent, CompletedEvent, StreamedRun } from "./events.js";
+import { repairHistory, withoutCommentary } from "./models/messages.js";
+import type { LastResponse, ModelStream } from "./models/model-stream.js";
+import type { ResponseFailure } from "./models/response.js";
+import { abortReason, type FinalAnswer, finalAnswer } from "./private-members.js";
 import type { RunTranslator } from "./run-translator.js";
 import { toUsage } from "./usage.js";
 
@@ -26,7 +27,7 @@ export function toCompleted(
 
   const isFallback = answer?.source === "error_handler";
   const reason = isFallback ? "fallback" : model.last.ending;
-  if (reason === "failed") throw providerError(model.last);
+  if (reason === "failed") throw providerError(model.last.failure);
   if (isFallback) {
     // The guardrails have read the fallback, and not the response that it replaces.
     hold.end(false);
@@ -35,10 +36,9 @@ export function toCompleted(
   hold.end(true);
 
   const lastAgent = result.state.currentAgent;
-  const repaired = model.garbled.findLast(({ garbled }) => garbled === answer?.text);
   return {
     type: "completed",
-    finalOutput: model.withoutSummaries(repaired?.text ?? answer?.text ?? ""),
+    finalOutput: answer ? textOfAnswer(answer, model, lastAgent) : "",
     ...(answer?.source === "tool_result" && { answeredByTool: true }),
     history: repairHistory(result.history, model.garbled),
     lastAgent,
@@ -50,48 +50,62 @@ export function toCompleted(
   };
 }
 
-/** Returns the error for what the SDK's stream threw. The SDK's own often leaves out what the provider said. */
-export function explainFailure(thrown: unknown, last: LastResponse, isRequestOpen: boolean): Error {
-  const error = explainByResponse(thrown, last);
-  if (isRequestOpen && !failureKindOf(error)) noteFailedRequest(error);
-  return error;
-}
-
-function explainByResponse(thrown: unknown, last: LastResponse): Error {
+/**
+ * Returns the error for what the SDK's stream threw. The SDK's own often leaves out what the provider said.
+ * @param wasInRequest the SDK was waiting for a model when it threw.
+ */
+export function explainFailure(thrown: unknown, last: LastResponse, wasInRequest: boolean): Error {
   const error = toError(thrown);
   const code = codeOf(error);
   // The SDK asks again after an empty answer, until it runs out of turns.
   const isAboutResponse = (code === "run_failed" || code === "max_turns") && !last.hasCalls;
-  if (!isAboutResponse) return error;
-  if (last.ending === "failed") {
-    const saysIt = code === "run_failed" && error.message.includes(last.failure ?? "");
-    return providerError(last, saysIt ? error : undefined, { cause: thrown });
+  if (isAboutResponse && last.ending === "failed") {
+    const hasProviderMessage = code === "run_failed" && error.message.includes(last.failure.message ?? "");
+    return hasProviderMessage
+      ? noteFailure(error, last.failure)
+      : providerError(last.failure, { cause: thrown });
   }
-  if (last.ending === "content_filter")
+  if (isAboutResponse && last.ending === "length") return annotate(error, { code: "incomplete" });
+  if (isAboutResponse && last.ending === "content_filter") {
     return annotate(error, { code: last.hasText ? "incomplete" : "refused" });
-  return last.ending === "length" ? annotate(error, { code: "incomplete" }) : error;
+  }
+  if (wasInRequest) noteFailedRequest(error);
+  return error;
+}
+
+/** Returns the error for a response that was refused or blocked without a word. */
+export function silentRefusal(): Error {
+  const error = new Error("The model refused to answer, or its provider blocked the request.");
+  return annotate(error, { code: "refused" });
 }
 
 /** Returns an error if a guardrail has tripped. After a cancel, the SDK may report only the abort. */
-export function trippedGuardrail({
-  inputGuardrailResults,
-  outputGuardrailResults,
-}: StreamedRun): Error | undefined {
-  const tripped = [...inputGuardrailResults, ...outputGuardrailResults].find(
-    ({ output }) => output.tripwireTriggered,
-  );
-  const message = `The guardrail ${tripped?.guardrail.name} tripped as the run was being stopped.`;
-  return tripped && annotate(new Error(message), { code: "guardrail_tripped" });
+export function trippedGuardrail(result: StreamedRun): Error | undefined {
+  const results = [...result.inputGuardrailResults, ...result.outputGuardrailResults];
+  const tripped = results.find(({ output }) => output.tripwireTriggered);
+  if (!tripped) return undefined;
+  const error = new Error(`The guardrail ${tripped.guardrail.name} tripped as the run was being stopped.`);
+  return annotate(error, { code: "guardrail_tripped" });
 }
 
-/** @param known an error that has the provider's message already. */
-function providerError(
-  { failure, failureCode: code, failureBody }: LastResponse,
-  known?: Error,
-  options?: ErrorOptions,
-): Error {
-  const error = known ?? new Error(failure ?? "The provider reported that its response failed.", options);
+/** Returns the SDK's final output with the text that the model really wrote, and with nothing but the answer. */
+function textOfAnswer({ text, source }: FinalAnswer, model: ModelStream, agent: AnyAgent): string {
+  const repaired = model.garbled.findLast(({ garbled }) => garbled === text);
+  const written = model.withoutSummaries(repaired?.text ?? text);
+  const isFromModel = source !== "tool_result" && source !== "error_handler";
+  // A structured output has been parsed from this very text.
+  return isFromModel && agent.outputType === "text"
+    ? withoutCommentary(written, model.last.messages)
+    : written;
+}
+
+function providerError(failure: ResponseFailure, options?: ErrorOptions): Error {
+  const message = failure.message ?? "The provider reported that its response failed.";
+  return noteFailure(new Error(message, options), failure);
+}
+
+function noteFailure(error: Error, { code, body }: ResponseFailure): Error {
   if (code !== undefined) annotate(error, { provider: { code } });
-  noteFailedRequest(error, failureBody);
+  noteFailedRequest(error, body);
   return error;
 }

@@ -3,8 +3,8 @@ import type { AgentInputItem, RunItem, RunStreamEvent } from "@openai/agents";
 import type { RunUsage } from "../wire/answer.js";
 import type { ExtractedToolCall } from "../wire/tool-calls.js";
 import { claim } from "./claim.js";
-import { explainFailure, toCompleted, trippedGuardrail } from "./endings.js";
-import { codeOf } from "./error-codes.js";
+import { explainFailure, silentRefusal, toCompleted, trippedGuardrail } from "./endings.js";
+import { codeOf, failureKindOf } from "./error-codes.js";
 import type { CompletedEvent, Publish, StreamedRun } from "./events.js";
 import { repairHistory } from "./models/messages.js";
 import {
@@ -39,6 +39,8 @@ export class SdkRun {
   readonly #meter: SpendMeter;
   readonly #items: StateItems;
   readonly #translator: RunTranslator;
+  /** How many of the run's responses came before a pause, and so are not in its stream. */
+  readonly #earlierResponses: number;
   /** Finished calls and their outputs, which the SDK has left out of the history. */
   #unsaved: AgentInputItem[] = [];
 
@@ -55,9 +57,16 @@ export class SdkRun {
       isCancelled: () => result.cancelled,
       abortReason: () => abortReason(result),
     };
-    this.#translator = new RunTranslator(result.state.currentAgent, publish, scope, this.#items.atStart, () =>
-      isInputChecked(result),
-    );
+    this.#translator = new RunTranslator(result.state.currentAgent, publish, scope, {
+      stored: this.#items.atStart,
+      isInputChecked: () => isInputChecked(result),
+    });
+    this.#earlierResponses = result.interruptions.length > 0 ? result.rawResponses.length : 0;
+  }
+
+  /** The SDK's total for the run's context, as it is now. */
+  get usage(): RunUsage {
+    return toUsage(this.#result.state.usage);
   }
 
   /** All of the run's text so far, held or not. */
@@ -72,23 +81,16 @@ export class SdkRun {
 
   /** Reads the run as fast as it comes. Nothing is emitted before the caller's next `await`. */
   async read(): Promise<CompletedEvent> {
-    const [result, items, translator] = [this.#result, this.#items, this.#translator];
-    const { model, tools } = translator;
-    await items.resumeCalls(translator);
+    const translator = this.#translator;
+    await this.#items.resumeCalls(translator);
     try {
-      for (let next = await this.#reader.read(); !next.done; next = await this.#reader.read()) {
-        const event = next.value;
-        // The state is ahead of the stream, where a handoff can wait behind many outputs.
-        if (event.type === "run_item_stream_event") tools.follow(result.state.currentAgent);
-        else if (event.type === "agent_updated_stream_event") items.recoverFiltered(tools);
-        translator.add(event);
-      }
+      await this.#translateStream();
     } catch (thrown) {
-      // The SDK counts a turn just before its request. An error from a hook or from `instructions` finds none open.
-      const isRequestOpen = result.currentTurn > result.rawResponses.length;
-      throw explainFailure(thrown, model.last, isRequestOpen);
+      throw this.#explain(thrown);
     }
-    return toCompleted(result, translator, tools.toolCalls(items.atStart));
+    // An error handler's fallback follows a response that never ended. After a cancel, `recover` knows more.
+    if (!this.#result.cancelled) translator.model.breakOff();
+    return toCompleted(this.#result, translator, translator.tools.toolCalls(this.#items.atStart));
   }
 
   /** Stops the run now, without waiting for its tools. */
@@ -102,13 +104,13 @@ export class SdkRun {
    * @returns the error of a guardrail that has tripped meanwhile. What it blocked must not pass for merely stopped.
    */
   async recover(error: Error, graceMs: number): Promise<Error | undefined> {
-    const [result, translator] = [this.#result, this.#translator];
+    const result = this.#result;
+    const translator = this.#translator;
     this.#items.recoverLost(translator, this.#meter, error);
+    translator.model.breakOff();
+    const mayBeChecking = graceMs > 0 && (!isInputChecked(result) || mayBeCheckingOutput(result));
     // Even without a grace, tools that heed the abort end within a turn, and the SDK then stores every output.
-    if (
-      translator.tools.isBusy ||
-      (graceMs > 0 && (!isInputChecked(result) || mayBeCheckingOutput(result)))
-    ) {
+    if (translator.tools.isBusy || mayBeChecking) {
       await settledOrLate(result.completed, graceMs);
       this.#items.recoverLost(translator, this.#meter, error);
     }
@@ -145,17 +147,51 @@ export class SdkRun {
     const { tools } = this.#translator;
     const { atStart } = this.#items;
     return {
-      history:
-        completed?.history ??
-        withLostCalls(this.repair(result.history), this.#unsaved, [...atStart, ...tools.reported.keys()]),
+      history: completed?.history ?? this.#historySoFar(),
       toolCalls: completed?.toolCalls ?? tools.toolCalls(atStart),
-      usage: completed?.usage ?? toUsage(result.state.usage),
+      usage: completed?.usage ?? this.usage,
       spent: this.#meter.spent(),
       partialText: this.text,
       // The SDK's stand-in, for a provider that gives none.
       lastResponseId: result.lastResponseId === "FAKE_ID" ? undefined : result.lastResponseId,
       traceId: traceIdOf(result),
     };
+  }
+
+  async #translateStream(): Promise<void> {
+    const translator = this.#translator;
+    const { model, tools } = translator;
+    for (let next = await this.#reader.read(); !next.done; next = await this.#reader.read()) {
+      const event = next.value;
+      // The state is ahead of the stream, where a handoff can wait behind many outputs.
+      if (event.type === "run_item_stream_event") tools.follow(this.#result.state.currentAgent);
+      else if (event.type === "agent_updated_stream_event") this.#items.recoverFiltered(tools);
+      translator.add(event);
+      if (model.wasRefusedSilently) this.#stopAtRefusal();
+    }
+  }
+
+  /** The SDK takes a refusal without words for no answer, and would ask again until it runs out of turns. */
+  #stopAtRefusal(): void {
+    const responsesRead = this.#earlierResponses + this.#translator.model.responseCount;
+    // If we began to read late, it has asked again already, and may have been answered.
+    if (this.#result.rawResponses.length > responsesRead) return;
+    this.cancel();
+    throw silentRefusal();
+  }
+
+  #explain(thrown: unknown): Error {
+    const { model, requests } = this.#translator;
+    // The SDK counts a turn just before its request. An error from a hook or from `instructions` finds none open.
+    const wasInRequest = this.#result.currentTurn > this.#result.rawResponses.length;
+    const error = explainFailure(thrown, model.last, wasInRequest);
+    if (wasInRequest && failureKindOf(error)) requests.noteFailure();
+    return error;
+  }
+
+  #historySoFar(): AgentInputItem[] {
+    const items = [...this.#items.atStart, ...this.#translator.tools.reported.keys()];
+    return withLostCalls(this.repair(this.#result.history), this.#unsaved, items);
   }
 }
 

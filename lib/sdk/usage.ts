@@ -12,6 +12,9 @@ export interface SdkUsage {
   outputTokensDetails?: Details;
 }
 
+/** Stands for a usage that was never reported. */
+export const NO_USAGE: SdkUsage = { requests: 0, inputTokens: 0, outputTokens: 0, totalTokens: 0 };
+
 /** Returns a copy of the SDK's figures, as they are now. */
 export function toUsage(usage: SdkUsage): RunUsage {
   const { requests = 1, inputTokens, totalTokens } = usage;

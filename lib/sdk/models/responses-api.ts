@@ -11,6 +11,7 @@ interface OutputItem {
   arguments?: unknown;
   code?: unknown;
   execution?: string;
+  phase?: unknown;
 }
 
 /** The parts that matter here of an event of the Responses API. */
@@ -23,6 +24,7 @@ export interface ResponsesEvent {
   annotation?: unknown;
   error?: unknown;
   response?: {
+    model?: unknown;
     status?: string;
     error?: unknown;
     incomplete_details?: { reason?: string } | null;
@@ -49,9 +51,12 @@ export function readResponsesEvent(event: ResponsesEvent, response: ModelRespons
   // Some gateways give every event a new item id; the output index holds still.
   const key = event.output_index ?? event.item_id ?? event.item?.id;
   switch (event.type) {
+    case "response.created":
+      response.nameModel(event.response?.model);
+      break;
     case "response.reasoning_summary_text.delta":
     case "response.reasoning_text.delta":
-      response.reason(event.delta);
+      response.addReasoning(event.delta);
       break;
     case "response.output_text.annotation.added":
       response.cite(readAnnotation(event.annotation));
@@ -84,14 +89,19 @@ export function readResponsesEvent(event: ResponsesEvent, response: ModelRespons
   }
 }
 
+/** The event of a response that went well comes after `response_done`, when `response` is already the next one. */
 function endResponse({ type, response: whole = {} }: ResponsesEvent, response: ModelResponse): void {
-  const statuses = [type.slice("response.".length), whole.status];
-  if (statuses.includes("failed")) response.fail(whole.error);
-  else if (!statuses.includes("incomplete")) return;
-  else response.ending = whole.incomplete_details?.reason === "content_filter" ? "content_filter" : "length";
+  if (type === "response.failed" || whole.status === "failed") {
+    response.fail(whole.error);
+  } else if (type === "response.incomplete" || whole.status === "incomplete") {
+    response.ending = whole.incomplete_details?.reason === "content_filter" ? "content_filter" : "length";
+  } else {
+    return;
+  }
+  response.nameModel(whole.model);
   const { usage } = whole;
   if (!usage) return;
-  response.unfinishedUsage = {
+  response.rawUsage = {
     inputTokens: usage.input_tokens ?? 0,
     outputTokens: usage.output_tokens ?? 0,
     totalTokens: usage.total_tokens ?? 0,
@@ -101,7 +111,7 @@ function endResponse({ type, response: whole = {} }: ResponsesEvent, response: M
 }
 
 function beginItem(key: unknown, item: OutputItem, response: ModelResponse): void {
-  if (item.type === "message") response.opensMessage = true;
+  if (item.type === "message") response.beginMessage(item.phase);
   const kind = KINDS.get(item.type);
   if (!kind) return;
   const isHosted = kind === "hosted";
