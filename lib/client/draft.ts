@@ -9,60 +9,84 @@ export interface Draft {
   isChanged: boolean;
 }
 
+/** For each call id, the positions in a list at which a part with that id may be. */
+type CallIndex = Map<string, number[]>;
+
 /** Up to this many parts, a search costs less than an index. */
 const SHORT_LIST = 32;
+
 /**
- * By list: where each call id may be. It only saves time, and is rebuilt for a list that has none. A copy of a list
- * shares its index, so every position is checked before it is used.
+ * The index of each long list. It only saves time, and is built again for a list that has none. A copy of a list
+ * shares the original's index, so every position is checked before it is used.
  */
-const indexes = new WeakMap<RunPart[], Map<string, number[]>>();
+const indexes = new WeakMap<RunPart[], CallIndex>();
 
 /** Returns a draft of a view's parts, or of those inside a tool's part. */
 export function draftOf({ parts = [], earlier = 0 }: { parts?: RunPart[]; earlier?: number }): Draft {
   return { parts, earlier, isChanged: false };
 }
 
-/** Replaces the part at `index`. At -1, it appends one. */
-export function put(draft: Draft, index: number, part: RunPart): void {
-  if (index >= 0 && draft.parts[index] === part) return;
-  const positions = draft.parts.length > SHORT_LIST ? indexes.get(draft.parts) : undefined;
-  if (!draft.isChanged) {
-    draft.parts = index < 0 ? draft.parts.concat(part) : draft.parts.slice();
-    draft.isChanged = true;
-    if (positions) indexes.set(draft.parts, positions);
-  } else if (index < 0) draft.parts.push(part);
-  if (index >= 0) draft.parts[index] = part;
-  else if (positions) addPosition(positions, part, draft.parts.length - 1);
+/** Adds a part at the end. */
+export function append(draft: Draft, part: RunPart): void {
+  if (draft.isChanged) draft.parts.push(part);
+  else adoptCopy(draft, draft.parts.concat(part));
+  const index = existingIndex(draft.parts);
+  if (index) addPosition(index, part, draft.parts.length - 1);
 }
 
-/** Takes a part out. */
-export function remove(draft: Draft, index: number): void {
-  draft.parts = draft.parts.toSpliced(index, 1);
+/** Puts a part in the place of the one at `position`. */
+export function replace(draft: Draft, position: number, part: RunPart): void {
+  if (draft.parts[position] === part) return;
+  if (!draft.isChanged) adoptCopy(draft, draft.parts.slice());
+  draft.parts[position] = part;
+}
+
+/** Takes out the part at `position`. */
+export function remove(draft: Draft, position: number): void {
+  draft.parts = draft.parts.toSpliced(position, 1);
   draft.isChanged = true;
-  if (index < draft.earlier) draft.earlier--;
+  if (position < draft.earlier) draft.earlier--;
 }
 
-/** Returns the index of the latest part of this call that passes `test`, or -1. */
+/** Returns the position of the latest part of this call that passes `test`, or -1. */
 export function findCall(
   { parts }: Draft,
   { callId, name }: ToolCallName,
   test: (part: ToolPart) => boolean,
 ): number {
-  const matches = (part?: RunPart) =>
+  const matches = (part: RunPart | undefined) =>
     part?.type === "tool" && part.callId === callId && part.name === name && test(part);
   if (parts.length <= SHORT_LIST) return parts.findLastIndex(matches);
-  let positions = indexes.get(parts);
-  if (!positions) {
-    positions = new Map();
-    for (const [index, part] of parts.entries()) addPosition(positions, part, index);
-    indexes.set(parts, positions);
+
+  const index = existingIndex(parts) ?? buildIndex(parts);
+  let latest = -1;
+  for (const position of index.get(callId) ?? []) {
+    if (position > latest && matches(parts[position])) latest = position;
   }
-  return (positions.get(callId) ?? []).reduce(
-    (latest, index) => (index > latest && matches(parts[index]) ? index : latest),
-    -1,
-  );
+  return latest;
 }
 
-function addPosition(positions: Map<string, number[]>, part: RunPart, index: number): void {
-  if (part.type === "tool") positions.get(part.callId)?.push(index) ?? positions.set(part.callId, [index]);
+function adoptCopy(draft: Draft, copy: RunPart[]): void {
+  const index = existingIndex(draft.parts);
+  if (index) indexes.set(copy, index);
+  draft.parts = copy;
+  draft.isChanged = true;
+}
+
+function existingIndex(parts: RunPart[]): CallIndex | undefined {
+  return parts.length > SHORT_LIST ? indexes.get(parts) : undefined;
+}
+
+function buildIndex(parts: RunPart[]): CallIndex {
+  const index: CallIndex = new Map();
+  for (const [position, part] of parts.entries()) addPosition(index, part, position);
+  indexes.set(parts, index);
+  return index;
+}
+
+function addPosition(index: CallIndex, part: RunPart, position: number): void {
+  if (part.type !== "tool") return;
+  const positions = index.get(part.callId);
+  if (positions) positions.push(position);
+  else index.set(part.callId, [position]);
 }

@@ -6,33 +6,44 @@ export interface Stopping {
   signal?: { readonly aborted: boolean; readonly reason?: unknown } | undefined;
 }
 
-/** Makes a generator of batches yield their items. An item costs one promise, where a `yield` costs three. */
+/**
+ * Makes a generator of batches yield their items. An item costs one promise, where a `yield` costs three.
+ * It replaces the methods of `batches`, so that the result is a real generator, with all that the runtime gives those.
+ */
 export function flatten<T>(
   batches: AsyncGenerator<T[], void>,
   { onLeave, signal }: Stopping,
 ): AsyncGenerator<T, void> {
   const nextBatch = batches.next.bind(batches);
   const generator = batches as unknown as AsyncGenerator<T, void>;
-  let [items, index] = [[] as T[], 0];
-  let refilling: Promise<unknown> | undefined;
+  let items: T[] = [];
+  let index = 0;
+  /** The read that is waiting for a batch. Any other read waits behind it. */
+  let refilling: Promise<IteratorResult<T, void>> | undefined;
   let hasLeft = false;
 
   function next(): Promise<IteratorResult<T, void>> {
     if (refilling) return refilling.then(next, next);
-    if (index < items.length && !hasLeft) {
-      return signal?.aborted
-        ? generator.throw(signal.reason)
-        : Promise.resolve({ done: false, value: items[index++] as T });
+    if (index >= items.length || hasLeft) {
+      refilling = refill();
+      return refilling;
     }
-    const refilled = nextBatch()
-      .finally(() => (refilling = undefined))
-      .then((batch) => {
-        if (batch.done) return batch;
-        [items, index] = [batch.value, 0];
-        return next();
-      });
-    refilling = refilled;
-    return refilled;
+    if (signal?.aborted) return generator.throw(signal.reason);
+    const value = items[index] as T;
+    index++;
+    return Promise.resolve({ done: false, value });
+  }
+
+  async function refill(): Promise<IteratorResult<T, void>> {
+    try {
+      const batch = await nextBatch();
+      if (batch.done) return batch;
+      items = batch.value;
+      index = 0;
+    } finally {
+      refilling = undefined;
+    }
+    return next();
   }
 
   generator.next = next;

@@ -6,22 +6,18 @@ export interface Encoding {
   /** Goes out before any line. */
   opening: string;
   heartbeat: string;
-  /** Only where it needs records that the client has already: how many of the run's it is not given. */
+  /** How many of the run's records it is not given. It is set by an encoding that needs some that the client has. */
   skipped?: number;
   encode(lines: Lines): string;
-  /** Only where the client takes any clean end for success: gives what must follow the last line. */
+  /** Gives what must follow the last line, for a client that takes any clean end for success. */
   finish?(): string;
 }
 
-/** The last three keep caches, proxies and browsers from holding lines back. */
-const headersFor = (contentType: string) => ({
-  "Content-Type": `${contentType}; charset=utf-8`,
-  "Cache-Control": "no-store, no-transform",
-  "X-Accel-Buffering": "no",
-  "X-Content-Type-Options": "nosniff",
-});
+/** The headers of a response with server-sent events. */
+export const SSE_HEADERS = headersFor("text/event-stream");
 
-const SSE_HEADERS = headersFor("text/event-stream");
+/** A comment, which every client of server-sent events skips. */
+export const SSE_HEARTBEAT = ": heartbeat\n\n";
 
 /** One JSON object on each line. */
 export const NDJSON: Encoding = {
@@ -34,12 +30,28 @@ export const NDJSON: Encoding = {
 /** One unnamed server-sent event for each record after the first `after`, with the record's number as its id. */
 export function sse(after: number): Encoding {
   let position = after;
-  const frame = (text: string, json: string) => `${text}id: ${++position}\ndata: ${json}\n\n`;
   return {
     headers: SSE_HEADERS,
     // With an id from the start, an EventSource that is cut early does not pass for a new client.
     opening: after === 0 ? "id: 0\n\n" : "",
-    heartbeat: ": heartbeat\n\n",
-    encode: (lines) => splitLines(withoutBoundaries(lines)).reduce(frame, ""),
+    heartbeat: SSE_HEARTBEAT,
+    encode(lines) {
+      let text = "";
+      for (const json of splitLines(withoutBoundaries(lines))) {
+        position++;
+        text += `id: ${position}\ndata: ${json}\n\n`;
+      }
+      return text;
+    },
+  };
+}
+
+function headersFor(contentType: string): Record<string, string> {
+  return {
+    "Content-Type": `${contentType}; charset=utf-8`,
+    // These three keep caches, proxies and browsers from holding lines back.
+    "Cache-Control": "no-store, no-transform",
+    "X-Accel-Buffering": "no",
+    "X-Content-Type-Options": "nosniff",
   };
 }

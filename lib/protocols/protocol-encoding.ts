@@ -1,9 +1,10 @@
+// Runs a protocol for one response, and frames its messages as server-sent events that can be resumed.
 import { randomUUID } from "node:crypto";
 import { splitLines } from "../lines/lines.js";
 import { decodeRecord } from "../records/encode-record.js";
 import { maskedError } from "../records/to-record.js";
 import { toError } from "../sdk/errors.js";
-import { type Encoding, sse } from "./encoding.js";
+import { type Encoding, SSE_HEADERS, SSE_HEARTBEAT } from "./encoding.js";
 import type { Protocol, ProtocolRecord } from "./protocol.js";
 
 /** An event's id: the records that are sent whole, and the messages of the next one. It is written `3` or `3.1`. */
@@ -16,14 +17,25 @@ export interface Place {
   isTurn?: boolean;
   /** How many of the run's records precede the response. */
   after?: number;
-  /** The last event that the client has. The protocol runs up to there in silence. */
+  /** The last event that the client has. The protocol runs up to there, and nothing is sent for it. */
   lastEvent?: EventId | undefined;
+}
+
+/** Holds a protocol's messages until their record is done, since the last one gets the record's own id. */
+interface Outbox {
+  send(message: unknown): void;
+  discard(): void;
+  /**
+   * Returns the messages as events, without those that the client has.
+   * @param position the number of the record that they complete. The opening of a response completes none.
+   */
+  flush(position?: number): string;
 }
 
 /** Reads a `Last-Event-ID`; `undefined` if it is none of ours. */
 export function parseEventId(text: unknown): EventId | undefined {
-  const [, records, messages = 0] = /^(\d{1,15})(?:\.(\d{1,15}))?$/.exec(String(text)) ?? [];
-  return records ? [Number(records), Number(messages)] : undefined;
+  const match = /^(\d{1,15})(?:\.(\d{1,15}))?$/.exec(String(text));
+  return match ? [Number(match[1]), Number(match[2] ?? 0)] : undefined;
 }
 
 /** Starts a protocol for one response. It and the encoding's methods throw an error that names the protocol. */
@@ -31,66 +43,96 @@ export function protocolEncoding(protocol: Protocol, place: Place): Encoding {
   if (typeof protocol?.start !== "function") {
     throw new TypeError("protocol must be an object with a start method, such as uiMessages() returns.");
   }
-  const {
-    id = randomUUID(),
-    isTurn = false,
-    after = 0,
-    lastEvent: [sentRecords, sentMessages] = [-1, 0],
-  } = place;
-  const messages: string[] = [];
-  const send = (message: unknown) =>
-    void messages.push(typeof message === "string" ? toData(message) : JSON.stringify(message));
+  const { id = randomUUID(), isTurn = false, after = 0, lastEvent } = place;
+  const outbox = createOutbox(after, lastEvent);
   const skipped = isTurn && protocol.readsWholeTurn ? 0 : after;
-  const response = { id, isTurn, position: skipped, after, send, discard: () => void messages.splice(0) };
+  const response = { id, isTurn, position: skipped, after, send: outbox.send, discard: outbox.discard };
   const take = wrapProtocolErrors(() => protocol.start(response));
   if (typeof take !== "function")
     throw new TypeError("A protocol's start must return the function that takes records.");
-  let [records, partial] = [after, 0];
   let hasEnding = false;
 
-  function frame(endsRecord: boolean): string {
+  function give(json: string): void {
+    const record = decodeRecord<ProtocolRecord>(json);
+    if (record.type === "completed" || record.type === "error") hasEnding = true;
+    refusePromise(take(record));
+  }
+
+  function encodeLines(lines: string[]): string {
     let text = "";
-    for (let index = 0; index < messages.length; index++) {
-      if (endsRecord && index === messages.length - 1) [records, partial] = [response.position, 0];
-      else partial++;
-      if (records < sentRecords || (records === sentRecords && partial <= sentMessages)) continue;
-      text += `id: ${partial > 0 ? `${records}.${partial}` : records}\ndata: ${messages[index]}\n\n`;
+    for (const line of lines) {
+      response.position++;
+      // A line has its record's boundaries before it, each ended by CR.
+      if (line.includes("\r")) line.split("\r").forEach(give);
+      else give(line);
+      if (response.position > after) text += outbox.flush(response.position);
     }
-    messages.length = 0;
-    if (endsRecord) [records, partial] = [response.position, 0];
     return text;
   }
 
-  function encodeLine(line: string): string {
-    response.position++;
-    for (const json of line.includes("\r") ? line.split("\r") : [line]) {
-      const record = decodeRecord<ProtocolRecord>(json);
-      hasEnding ||= record.type === "completed" || record.type === "error";
-      const returned: unknown = take(record);
-      if (returned instanceof Promise) {
-        returned.catch(() => {});
-        throw new TypeError("It cannot be async.");
-      }
-    }
-    return response.position > after ? frame(true) : "";
-  }
-
-  const plain = sse(place.lastEvent ? 1 : after);
   return {
-    headers: { ...plain.headers, ...protocol.headers },
-    opening: frame(false),
-    heartbeat: plain.heartbeat,
+    headers: { ...SSE_HEADERS, ...protocol.headers },
+    opening: outbox.flush(),
+    heartbeat: SSE_HEARTBEAT,
     skipped,
-    encode: (lines) =>
-      wrapProtocolErrors(() => splitLines(lines).reduce((text, line) => text + encodeLine(line), "")),
-    // `map` has dropped the last record.
-    finish: () =>
-      hasEnding ? "" : wrapProtocolErrors(() => encodeLine(JSON.stringify(maskedError("run_failed")))),
+    encode: (lines) => wrapProtocolErrors(() => encodeLines(splitLines(lines))),
+    finish() {
+      if (hasEnding) return "";
+      // `map` has dropped the last record.
+      return wrapProtocolErrors(() => encodeLines([JSON.stringify(maskedError("run_failed"))]));
+    },
   };
 }
 
+function createOutbox(after: number, [seenRecords, seenMessages]: EventId = [-1, 0]): Outbox {
+  let waiting: string[] = [];
+  // The two numbers of the latest event's id.
+  let records = after;
+  let messages = 0;
+
+  function frame(data: string): string {
+    const isSeen = records < seenRecords || (records === seenRecords && messages <= seenMessages);
+    if (isSeen) return "";
+    return messages > 0
+      ? `id: ${records}.${messages}\ndata: ${data}\n\n`
+      : `id: ${records}\ndata: ${data}\n\n`;
+  }
+
+  return {
+    send(message) {
+      waiting.push(typeof message === "string" ? toData(message) : JSON.stringify(message));
+    },
+    discard() {
+      waiting = [];
+    },
+    flush(position) {
+      const last = position === undefined ? undefined : waiting.pop();
+      let text = "";
+      if (waiting.length > 0) {
+        for (const data of waiting) {
+          messages++;
+          text += frame(data);
+        }
+        waiting = [];
+      }
+      if (position === undefined) return text;
+      records = position;
+      messages = 0;
+      return last === undefined ? text : text + frame(last);
+    },
+  };
+}
+
+/** A line break would end the event's field, so each further line gets a field of its own. */
 function toData(text: string): string {
   return text.includes("\n") || text.includes("\r") ? text.replace(/\r\n?|\n/g, "\ndata: ") : text;
+}
+
+function refusePromise(returned: unknown): void {
+  if (!(returned instanceof Promise)) return;
+  // Its rejection would otherwise end the process.
+  returned.catch(() => {});
+  throw new TypeError("It cannot be async.");
 }
 
 function wrapProtocolErrors<T>(call: () => T): T {

@@ -1,12 +1,12 @@
 import type { FinishReason } from "../../wire/answer.js";
 import type { AbortReason } from "../../wire/records.js";
 import type { ToolStatus } from "../../wire/tool-calls.js";
-import type { AgUiMessage, CallMetadata, FileContent } from "./to-ag-ui-messages.js";
+import type { AgUiMessage, CallMetadata, FileContent, TextMetadata } from "./messages.js";
 
 /** An event that one agent gives. A sub-agent's has its `subagentRunId`. */
 export type AgentEvent = { subagentRunId?: string | undefined } & (
-  | { type: "TEXT_MESSAGE_START"; messageId: string; role: "assistant"; metadata?: { turnId: string } }
-  | { type: "REASONING_MESSAGE_START"; messageId: string; role: "reasoning"; metadata?: { turnId: string } }
+  | { type: "TEXT_MESSAGE_START"; messageId: string; role: "assistant"; metadata?: TextMetadata }
+  | { type: "REASONING_MESSAGE_START"; messageId: string; role: "reasoning"; metadata?: TextMetadata }
   | { type: "TEXT_MESSAGE_CONTENT" | "REASONING_MESSAGE_CONTENT"; messageId: string; delta: string }
   | {
       type: "TEXT_MESSAGE_END" | "REASONING_START" | "REASONING_MESSAGE_END" | "REASONING_END";
@@ -30,7 +30,7 @@ export type AgentEvent = { subagentRunId?: string | undefined } & (
       metadata: { status: ToolStatus };
     }
   | { type: "ACTIVITY_SNAPSHOT"; messageId: string; activityType: "file"; content: FileContent }
-  | { type: "CUSTOM"; name: "citation" | "tool_progress"; value: unknown }
+  | { type: "CUSTOM"; name: "citation" | "tool_progress" | "model_request"; value: unknown }
 );
 
 /** How a run has ended, if it has not failed. */
@@ -67,7 +67,13 @@ export type AgUiEvent =
       result?: { finishReason: FinishReason; structuredOutput?: unknown };
       metadata?: { code: string; reason: AbortReason };
     }
-  | { type: "RUN_ERROR"; message: string; code: string; metadata?: { reason: AbortReason } }
+  | {
+      type: "RUN_ERROR";
+      message: string;
+      code: string;
+      metadata?: { reason?: AbortReason; retryable?: true };
+      usage?: TokenUsage[];
+    }
   | {
       type: "SUBAGENT_STARTED";
       subagentRunId: string;

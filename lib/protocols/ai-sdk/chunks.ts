@@ -1,5 +1,5 @@
-import type { Citation, FinishReason, RunUsage } from "../../wire/answer.js";
-import type { FileRecord } from "../../wire/records.js";
+import type { Citation, FinishReason, MessagePhase, RunUsage } from "../../wire/answer.js";
+import type { FileRecord, ModelRequestRecord } from "../../wire/records.js";
 import type { RunPart, RunView } from "../../wire/view.js";
 
 /** The metadata of an answer. */
@@ -40,24 +40,31 @@ export type UiSource =
       providerMetadata: { openai: { fileId: string; containerId?: string } };
     };
 
-/** A generated file, as a chunk and as a part. The chunk has no field of its own for a name. */
+/** A generated file, as a chunk and as a part. */
 export interface UiFile {
   type: "file";
   mediaType: string;
   url: string;
+  /** A chunk has it only with `sendFilenames`. */
+  filename?: string;
   providerMetadata: { file: { callId: string; filename?: string } };
 }
 
-/** The chunks that we send. They have only the fields that `ai` 6.0.0 and 7.0.0 know. */
+/** What a text has if the provider says what its message is for. */
+export type PhaseMetadata = { providerMetadata?: { openai: { phase: MessagePhase } } };
+
+/** The chunks that we send. By default they have only the fields that `ai` 6.0.0 and 7.0.0 know. */
 export type UiChunk =
   | { type: "start"; messageId?: string; messageMetadata?: UiMessageMetadata }
   | { type: "start-step" }
   | { type: "finish-step" }
-  | { type: "text-start" | "text-end" | "reasoning-start" | "reasoning-end"; id: string }
+  | ({ type: "text-start" | "reasoning-start"; id: string } & PhaseMetadata)
+  | { type: "text-end" | "reasoning-end"; id: string }
   | { type: "text-delta" | "reasoning-delta"; id: string; delta: string }
   | UiSource
   | UiFile
   | { type: "data-agent"; data: { name: string } }
+  | { type: "data-model-request"; data: Omit<ModelRequestRecord, "type">; transient: true }
   | { type: "data-tool-progress"; id: string; data: ToolProgressData }
   | { type: "tool-input-start"; toolCallId: string; toolName: string; providerExecuted: true }
   | { type: "tool-input-delta"; toolCallId: string; inputTextDelta: string }
@@ -81,6 +88,22 @@ export type UiChunk =
   | { type: "abort" }
   | { type: "error"; errorText: string };
 
+/** Restates how a run has ended. */
+export function metadataOf({
+  status,
+  finishReason,
+  structuredOutput,
+  usage,
+  error,
+}: RunView): UiMessageMetadata {
+  return { status, finishReason, structuredOutput, usage, error };
+}
+
+/** Restates a message's phase. */
+export function phaseMetadata(phase: MessagePhase | undefined): PhaseMetadata {
+  return phase ? { providerMetadata: { openai: { phase } } } : {};
+}
+
 /** Restates a citation. */
 export function toSource(citation: Citation, sourceId: string): UiSource {
   if (citation.kind === "url")
@@ -97,8 +120,10 @@ export function toSource(citation: Citation, sourceId: string): UiSource {
 }
 
 /** Restates a generated file. */
-export function toFile({ mediaType, url, callId, filename }: FileRecord): UiFile {
-  return { type: "file", mediaType, url, providerMetadata: { file: { callId, filename } } };
+export function toFile({ mediaType, url, callId, filename }: FileRecord, withFilename: boolean): UiFile {
+  const file: UiFile = { type: "file", mediaType, url, providerMetadata: { file: { callId, filename } } };
+  if (withFilename && filename) file.filename = filename;
+  return file;
 }
 
 /** A page's result is kept as text. An object or a list goes back to the page as it came, for its own code to draw. */

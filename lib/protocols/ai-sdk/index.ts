@@ -1,4 +1,4 @@
-export type { ReaderOptions } from "../page-messages.js";
+export type { ReaderOptions } from "../readers.js";
 export type { ChatRequest } from "../requests.js";
 export type { ToolProgressData, UiChunk, UiMessageMetadata } from "./chunks.js";
 export { readUiMessageRequest, type UiMessageRequest } from "./read-request.js";

@@ -1,10 +1,13 @@
 import { allParts } from "../../client/parts.js";
 import { qualifiedName } from "../../wire/tool-calls.js";
-import type { RunView, ToolPart } from "../../wire/view.js";
+import type { RunView, TextPart, ToolPart } from "../../wire/view.js";
 import { errorTextOf, storedStatus, uniqueIds } from "../calls.js";
-import { checkTurns, type UserPart, userParts } from "../page-messages.js";
-import type { ChatTurn } from "../requests.js";
+import { type ChatTurn, checkTurns } from "../requests.js";
+import { type UserPart, userParts } from "../user-content.js";
 import {
+  metadataOf,
+  type PhaseMetadata,
+  phaseMetadata,
   type ToolProgressData,
   toFile,
   toPageOutput,
@@ -22,7 +25,7 @@ type ToolState =
   | { state: "output-denied"; approval: { id: string; approved: false } };
 
 type UiPart =
-  | { type: "text" | "reasoning"; text: string; state?: "done" }
+  | ({ type: "text" | "reasoning"; text: string; state?: "done" } & PhaseMetadata)
   | UserPart
   | UiFile
   | { type: "step-start" }
@@ -41,46 +44,57 @@ export interface UiMessage {
 
 /** Restates a chat's turns as the messages of a `useChat` page, with the ids that their streams have. */
 export function toUiMessages(turns: ChatTurn[]): UiMessage[] {
-  return checkTurns(turns, "toUiMessages").flatMap(({ id, message, view, leftOut }): UiMessage[] => {
-    const { status, finishReason, structuredOutput, usage, error } = view;
-    const metadata = { status, finishReason, structuredOutput, usage, error, ...(leftOut && { leftOut }) };
-    const answer: UiMessage = { id, role: "assistant", metadata, parts: answerParts(view) };
-    if (!message) return [answer];
-    const question: UiMessage = { id: message.id, role: "user", parts: userParts(message.content) };
-    if (leftOut) question.metadata = { leftOut };
-    return [question, answer];
-  });
+  return checkTurns(turns, "toUiMessages").flatMap(messagesOf);
+}
+
+function messagesOf({ id, message, view, leftOut }: ChatTurn): UiMessage[] {
+  const metadata = { ...metadataOf(view), ...(leftOut && { leftOut }) };
+  const answer: UiMessage = { id, role: "assistant", metadata, parts: answerParts(view) };
+  if (!message) return [answer];
+  const question: UiMessage = { id: message.id, role: "user", parts: userParts(message.content) };
+  if (leftOut) question.metadata = { leftOut };
+  return [question, answer];
 }
 
 function answerParts(view: RunView): UiPart[] {
   const uniqueId = uniqueIds();
-  const converted = view.parts.flatMap((part, index): UiPart | UiPart[] => {
+  const parts = view.parts.flatMap((part, index): UiPart | UiPart[] => {
     if (part.type === "agent") return { type: "data-agent", data: { name: part.name } };
-    if (part.type === "file") return toFile(part);
+    if (part.type === "file") return toFile(part, true);
     if (part.type === "reasoning") return { type: "reasoning", text: part.text, state: "done" };
-    if (part.type === "text") {
-      const sources = part.citations.map((citation, n) => toSource(citation, `${index}.${n}`));
-      return part.text ? [{ type: "text", text: part.text, state: "done" }, ...sources] : sources;
-    }
-    const id = uniqueId(part.callId);
-    const call = toolPart(part, id, view);
-    if (!("data" in part) && !part.parts) return call;
-    return [
-      call,
-      { type: "data-tool-progress", id, data: { toolCallId: id, data: part.data, parts: part.parts } },
-    ];
+    if (part.type === "text") return textWithSources(part, index);
+    return toolWithProgress(part, uniqueId(part.callId), view);
   });
-  // The calls that have paused inside sub-agents are calls of their own, as in the stream.
-  for (const part of allParts(view.parts.flatMap((outer) => (outer.type === "tool" && outer.parts) || []))) {
-    if (part.type === "tool" && (part.approvalId || (part.inBrowser && part.state !== "not_run")))
-      converted.push(toolPart(part, uniqueId(part.callId), view));
-  }
+  for (const part of pausedInSubAgents(view)) parts.push(toolPart(part, uniqueId(part.callId), view));
+
   // The client sends answers by itself only if every call of the last step is settled, and a paused sub-agent's is not.
-  const lastOpen = converted.findLastIndex(
-    (part) => "toolCallId" in part && part.state === "input-available" && part.providerExecuted,
-  );
-  const hasPausedSubAgent = view.status === "approval_required" && lastOpen >= 0;
-  return hasPausedSubAgent ? converted.toSpliced(lastOpen + 1, 0, { type: "step-start" }) : converted;
+  const lastOpen = parts.findLastIndex(isOpenOnServer);
+  if (view.status === "approval_required" && lastOpen >= 0)
+    parts.splice(lastOpen + 1, 0, { type: "step-start" });
+  return parts;
+}
+
+function textWithSources({ text, citations, phase }: TextPart, index: number): UiPart[] {
+  const sources = citations.map((citation, n) => toSource(citation, `${index}.${n}`));
+  return text ? [{ type: "text", text, state: "done", ...phaseMetadata(phase) }, ...sources] : sources;
+}
+
+function toolWithProgress(part: ToolPart, id: string, view: RunView): UiPart[] {
+  const call = toolPart(part, id, view);
+  if (!("data" in part) && !part.parts) return [call];
+  const data = { toolCallId: id, data: part.data, parts: part.parts };
+  return [call, { type: "data-tool-progress", id, data }];
+}
+
+/** The calls that have paused inside sub-agents are calls of their own, as in the stream. */
+function pausedInSubAgents(view: RunView): ToolPart[] {
+  const inside = view.parts.flatMap((part) => (part.type === "tool" ? allParts(part.parts ?? []) : []));
+  const calls = inside.filter((part) => part.type === "tool");
+  return calls.filter((call) => call.approvalId || (call.inBrowser && call.state !== "not_run"));
+}
+
+function isOpenOnServer(part: UiPart): boolean {
+  return "toolCallId" in part && part.state === "input-available" && part.providerExecuted;
 }
 
 function toolPart(part: ToolPart, toolCallId: string, view: RunView): UiPart {

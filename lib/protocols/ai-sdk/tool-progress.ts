@@ -1,9 +1,5 @@
-import { draftOf } from "../../client/draft.js";
-import { addRecord, innermost, settle } from "../../client/parts.js";
 import type { LiveRecord } from "../../wire/records.js";
-import type { RunPart } from "../../wire/view.js";
-import type { Call } from "../calls.js";
-import type { PartListener } from "../parts.js";
+import type { Call, PartListener } from "../part-listener.js";
 import type { ToolProgressData } from "./chunks.js";
 
 /** A part is replaced whole, so a large one is sent again only once it has grown by this fraction of its size. */
@@ -11,37 +7,51 @@ const GROWTH = 1 / 32;
 /** Up to this many characters, every change is sent. */
 const SMALL = 2048;
 
+interface Progress {
+  data: ToolProgressData;
+  /** The characters of the sub-agent's records so far. */
+  size: number;
+  /** How many of those the client does not have. */
+  unsent: number;
+}
+
 /** Keeps one `data-tool-progress` part for each call that reports, and sends it again as it changes. */
 export function toolProgress(
-  send: (id: string, data: ToolProgressData) => void,
-): Pick<PartListener, "report" | "subAgentStart"> {
-  const byCall = new WeakMap<Call, ToolProgressData>();
-  const dataOf = (call: Call): ToolProgressData => {
-    if (!byCall.has(call)) byCall.set(call, { toolCallId: call.id });
-    return byCall.get(call) as ToolProgressData;
-  };
+  send: (data: ToolProgressData) => void,
+): Required<Pick<PartListener, "report" | "subAgentParts">> {
+  const byCall = new WeakMap<Call, Progress>();
+
+  function progressOf(call: Call): Progress {
+    let progress = byCall.get(call);
+    if (!progress) {
+      progress = { data: { toolCallId: call.id }, size: 0, unsent: 0 };
+      byCall.set(call, progress);
+    }
+    return progress;
+  }
 
   return {
-    report: (call, data) => send(call.id, Object.assign(dataOf(call), { data })),
-    subAgentStart(call) {
-      const data = dataOf(call);
-      const draft = draftOf({ parts: data.parts, earlier: data.parts?.length });
-      let [size, unsent] = [0, 0];
-      const flush = (parts: RunPart[]): void => {
-        send(call.id, Object.assign(data, { parts }));
-        unsent = 0;
-      };
-      return {
-        add(given) {
-          const record = given as LiveRecord;
-          addRecord(draft, record);
-          const { length } = (innermost(record) as { delta?: string }).delta ?? JSON.stringify(record);
-          size += length;
-          unsent += length;
-          if (size <= SMALL || unsent >= size * GROWTH) flush(draft.parts);
-        },
-        end: (status) => flush(status ? settle(draft.parts) : draft.parts),
-      };
+    report(call, report) {
+      const { data } = progressOf(call);
+      data.data = report;
+      send(data);
+    },
+    subAgentParts(call, parts, cause) {
+      const progress = progressOf(call);
+      progress.data.parts = parts;
+      if (cause) {
+        const size = sizeOf(cause);
+        progress.size += size;
+        progress.unsent += size;
+        if (progress.size > SMALL && progress.unsent < progress.size * GROWTH) return;
+      }
+      progress.unsent = 0;
+      send(progress.data);
     },
   };
+}
+
+function sizeOf(record: LiveRecord): number {
+  const isDelta = "delta" in record && typeof record.delta === "string";
+  return isDelta ? (record.delta as string).length : JSON.stringify(record).length;
 }

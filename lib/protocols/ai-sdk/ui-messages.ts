@@ -1,18 +1,24 @@
-import { readErrorRecord } from "../../client/run-output-error.js";
-import type { CompletedRecord, ErrorRecord } from "../../wire/records.js";
-import { qualifiedName } from "../../wire/tool-calls.js";
-import { type Call, errorTextOf, uniqueIds } from "../calls.js";
-import { type Ending, followParts, isEnding, type PartListener, withDelta } from "../parts.js";
+import { isLastRecord, type LastRecord } from "../../client/end-run.js";
+import type { RunView } from "../../wire/view.js";
+import { uniqueIds } from "../calls.js";
+import { type Approval, followParts } from "../follow-parts.js";
+import type { Call } from "../part-listener.js";
 import type { Protocol, ProtocolRecord, ProtocolResponse } from "../protocol.js";
-import { toFile, toPageOutput, toSource, type UiChunk } from "./chunks.js";
-import { toolProgress } from "./tool-progress.js";
+import { metadataOf, type UiChunk } from "./chunks.js";
+import { partChunks } from "./part-chunks.js";
+import { safeJson } from "./safe-json.js";
 
 /** Options of {@link uiMessages}. What `readUiMessageRequest` returns fits. */
 export interface UiMessagesOptions {
   /** The id of the assistant's message. By default a chat's turn names it, or else the run. */
   messageId?: string | undefined;
   /** That message has failed, and the page is trying again in it. It still shows the calls that the retry keeps. */
-  isRetry?: boolean;
+  isRetry?: boolean | undefined;
+  /**
+   * Gives a `file` chunk its `filename`, which `ai` reads from 7.1.16 on. The first releases of `ai` 6 and 7 refuse a
+   * chunk with that field. @defaultValue false
+   */
+  sendFilenames?: boolean | undefined;
 }
 
 const FINISH_REASONS = {
@@ -25,154 +31,87 @@ const FINISH_REASONS = {
 } as const;
 
 /** Returns the protocol of Vercel's `useChat`: the UI message stream. */
-export function uiMessages({ messageId, isRetry = false }: UiMessagesOptions = {}): Protocol<UiChunk> {
+export function uiMessages({ messageId, isRetry, sendFilenames }: UiMessagesOptions = {}): Protocol<UiChunk> {
   if (messageId !== undefined && typeof messageId !== "string")
     throw new TypeError("messageId must be a string.");
   return {
     headers: { "x-vercel-ai-ui-message-stream": "v1" },
     readsWholeTurn: true,
-    start: (response) => startMessage(response, messageId, isRetry),
+    start: (response) => startMessage(response, { messageId, isRetry, sendFilenames }),
   };
 }
 
 function startMessage(
   response: ProtocolResponse<UiChunk>,
-  messageId: string | undefined,
-  isRetry: boolean,
+  { messageId, isRetry = false, sendFilenames = false }: UiMessagesOptions,
 ): (record: ProtocolRecord) => void {
-  /** The results that the page has given. They are confirmed after their `paused` record, where its reply begins. */
-  const confirmations: UiChunk[] = [];
-  let hasStarted = response.isTurn;
-  let isPausing = false;
-  let isInStep = false;
-  let textId = "";
-  let deltaOf: (delta: string) => string;
-  /** For the chunks that can hold a tool's or a model's keys. */
-  const sendValue = (chunk: UiChunk) => response.send(withSafeKeys(chunk));
-  const progress = toolProgress((id, data) => sendValue({ type: "data-tool-progress", id, data }));
+  const { send, isTurn } = response;
+  let hasStarted = isTurn;
+  /** The latest record is a `paused`. */
+  let isAtPause = false;
+  /** The page's results in that record. They wait for the next one, since the reply to the page begins there. */
+  const confirmations: string[] = [];
+  const askedIds = new WeakMap<Call, string>();
 
-  function sendInStep(chunk: UiChunk): void {
-    if (!isInStep) response.send({ type: "start-step" });
-    isInStep = true;
-    response.send(chunk);
-  }
-
-  function endStep(): void {
-    if (isInStep) response.send({ type: "finish-step" });
-    isInStep = false;
-  }
-
-  // A page runs any call without `providerExecuted`, and posts its output again and again.
-  const named = ({ id, item }: Call) =>
-    ({ toolCallId: id, toolName: qualifiedName(item), providerExecuted: true }) as const;
-
-  const listener: PartListener = {
-    step: endStep,
-    textStart(kind) {
-      textId = `${response.position}`;
-      deltaOf = withDelta<Extract<UiChunk, { delta: string }>>({ type: `${kind}-delta`, id: textId });
-      sendInStep({ type: `${kind}-start`, id: textId });
-    },
-    textDelta: (delta) => response.send(deltaOf(delta)),
-    textEnd: (kind) => response.send({ type: `${kind}-end`, id: textId }),
-    citation: (citation) => sendInStep(toSource(citation, `${response.position}`)),
-    file: (file) => sendInStep(toFile(file)),
-    agent: (name) => response.send({ type: "data-agent", data: { name } }),
-    callStart: (call) => sendInStep({ type: "tool-input-start", ...named(call) }),
-    callDelta: ({ id }, inputTextDelta) =>
-      response.send({ type: "tool-input-delta", toolCallId: id, inputTextDelta }),
-    callInput: (call, input, isAwaited) =>
-      sendValue({ type: "tool-input-available", ...named(call), input, providerExecuted: !isAwaited }),
-    report: progress.report,
-    subAgentStart: progress.subAgentStart,
-    callEnd({ id: toolCallId, approved, inPage }, status, output = null) {
-      if (approved === false) return response.send({ type: "tool-output-denied", toolCallId });
-      const chunk: UiChunk =
-        status === "ok"
-          ? { type: "tool-output-available", toolCallId, output: inPage ? toPageOutput(output) : output }
-          : { type: "tool-output-error", toolCallId, errorText: errorTextOf(status, output) };
-      if (inPage) chunk.providerExecuted = true;
-      if (inPage && isPausing) confirmations.push(chunk);
-      else sendValue(chunk);
-    },
-    callResumed(call, input) {
-      // A replay of this run alone begins with an empty message, and an output without its call would break it.
-      if (!response.isTurn && messageId === undefined) listener.callInput(call, input);
-    },
-  };
+  const listener = partChunks(response, {
+    startsEmpty: !isTurn && messageId === undefined,
+    sendFilenames,
+    sendPageResult: (json) => (isAtPause ? confirmations.push(json) : send(json)),
+  });
   const parts = followParts(listener, uniqueIds(), response);
 
-  function end(record: Ending): void {
-    // The client sends decisions by itself only if every call of the last step is settled, and a sub-agent's is not.
-    for (const { call, approvalId } of parts.end(record, endStep)) {
-      // Asking the same again would undo a decision that the user has made meanwhile.
-      if (!call.approved && call.approvalId !== approvalId)
-        response.send({ type: "tool-approval-request", toolCallId: call.id, approvalId });
-      call.approvalId = approvalId;
-    }
-    if (record.type === "paused") return;
-    endStep();
-    for (const chunk of toEnding(record)) sendValue(chunk);
-    response.send("[DONE]");
+  function askFor({ call, approvalId }: Approval): void {
+    // Asking the same again would undo a decision that the user has made meanwhile.
+    const isNew = askedIds.get(call) !== approvalId;
+    askedIds.set(call, approvalId);
+    if (isNew && !call.approved) send({ type: "tool-approval-request", toolCallId: call.id, approvalId });
   }
 
-  if (hasStarted) response.send(startOfTurn(response.id, messageId, isRetry));
+  function end(record: LastRecord): void {
+    const { view, approvals } = parts.end(record);
+    for (const approval of approvals) askFor(approval);
+    if (record.type === "paused") return;
+    listener.step();
+    for (const chunk of toLastChunks(view)) send(safeJson(chunk));
+    send("[DONE]");
+  }
+
+  if (isTurn) send(startOfTurn(response.id, messageId ?? response.id, isRetry));
   return (record) => {
-    if (!hasStarted) {
-      hasStarted = true;
-      // After an approval, a new id would duplicate the message, and none continues it.
-      response.send({
-        type: "start",
-        messageId: messageId ?? (record.type === "resumed" ? undefined : response.id),
-      });
-    }
-    if (isPausing) confirmations.splice(0).forEach(sendValue);
-    isPausing = record.type === "paused";
-    if (isEnding(record)) end(record);
+    if (!hasStarted) send(startOfRun(response.id, messageId, record));
+    hasStarted = true;
+    if (isAtPause) for (const json of confirmations.splice(0)) send(json);
+    isAtPause = record.type === "paused";
+
+    if (isLastRecord(record)) end(record);
     else parts.add(record);
-    if (response.position === response.after && (isPausing || isRetry)) response.discard();
+    // The page's message has all that came before a pause, and the calls that a retry keeps.
+    if (response.position === response.after && (isAtPause || isRetry)) response.discard();
   };
 }
 
-function startOfTurn(turnId: string, messageId = turnId, isRetry: boolean): UiChunk {
-  if (messageId === turnId && !isRetry) return { type: "start", messageId };
-  // The client merges metadata, and only `null` takes a field away.
-  const messageMetadata = { turnId, ...(isRetry && ({ status: "running", error: null } as const)) };
-  return { type: "start", messageId, messageMetadata };
+function startOfRun(runId: string, messageId: string | undefined, first: ProtocolRecord): UiChunk {
+  // After an approval, a new id would duplicate the message, and none continues it.
+  const ownId = first.type === "resumed" ? undefined : runId;
+  return { type: "start", messageId: messageId ?? ownId };
 }
 
-function toEnding(record: CompletedRecord | ErrorRecord): UiChunk[] {
-  if (record.type === "completed") {
-    const { finishReason, structuredOutput, usage } = record;
-    const status = finishReason === "approval_required" ? finishReason : "completed";
-    return [
-      {
-        type: "finish",
-        finishReason: FINISH_REASONS[finishReason] ?? "other",
-        messageMetadata: { status, finishReason, structuredOutput, usage },
-      },
-    ];
-  }
-  const { code, message, reason } = readErrorRecord(record);
-  const status = code === "run_aborted" ? "stopped" : "failed";
+function startOfTurn(turnId: string, messageId: string, isRetry: boolean): UiChunk {
+  // The client merges metadata, and only `null` takes a field away.
+  if (isRetry)
+    return { type: "start", messageId, messageMetadata: { turnId, status: "running", error: null } };
+  if (messageId !== turnId) return { type: "start", messageId, messageMetadata: { turnId } };
+  return { type: "start", messageId };
+}
+
+function toLastChunks(view: RunView): UiChunk[] {
+  const { error, finishReason = "unknown" } = view;
+  const messageMetadata = metadataOf(view);
+  if (!error)
+    return [{ type: "finish", finishReason: FINISH_REASONS[finishReason] ?? "other", messageMetadata }];
   // The client discards whatever follows an error.
   return [
-    { type: "message-metadata", messageMetadata: { status, error: { code, message, reason } } },
-    reason === "cancel" ? { type: "abort" } : { type: "error", errorText: message },
+    { type: "message-metadata", messageMetadata },
+    error.reason === "cancel" ? { type: "abort" } : { type: "error", errorText: error.message },
   ];
-}
-
-/** The client refuses a chunk with a key `__proto__`, or a `constructor` that has a `prototype`. Those get a `_` added. */
-function withSafeKeys(chunk: UiChunk): string {
-  const json = JSON.stringify(chunk);
-  if (!/"(__proto__|constructor)":/.test(json)) return json;
-  const isUnsafe = (key: string, value: unknown) =>
-    key === "__proto__" || (key === "constructor" && Object.hasOwn(Object(value), "prototype"));
-  return JSON.stringify(chunk, (_key, value) =>
-    typeof value === "object" && value !== null && !Array.isArray(value)
-      ? Object.fromEntries(
-          Object.entries(value).map(([key, field]) => [isUnsafe(key, field) ? `${key}_` : key, field]),
-        )
-      : value,
-  );
 }
