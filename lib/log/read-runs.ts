@@ -18,32 +18,31 @@ export function readRuns<TMeta = unknown>(
 }
 
 async function* toRows(groups: RecordGroups): AsyncGenerator<RunRow, void> {
-  const open = new Set<Tally>();
   /** The open runs of each id, oldest first. An id has several if a process was killed and its run started again. */
-  const openById = new Map<string, Tally[]>();
+  const open = new Map<string, Tally[]>();
+  let runCount = 0;
 
   for await (const records of groups) {
     for (const record of records) {
       const { runId, type } = record;
-      const sameId = openById.get(runId) ?? [];
+      const sameId = open.get(runId) ?? [];
       let tally = sameId.at(-1);
       // A run's first record is not `started` if the log was rotated while the run was going.
       if (!tally || type === "started") {
-        tally = newTally(runId);
-        open.add(tally);
+        tally = newTally(runId, runCount++);
         sameId.push(tally);
-        openById.set(runId, sameId);
+        open.set(runId, sameId);
       }
 
       if (type === "completed" || type === "error") {
-        open.delete(tally);
         sameId.pop();
-        if (sameId.length === 0) openById.delete(runId);
+        if (sameId.length === 0) open.delete(runId);
         yield toRow(tally, record);
       } else {
         addRecord(tally, record);
       }
     }
   }
-  for (const tally of open) yield toRow(tally);
+  const unfinished = [...open.values()].flat().sort((a, b) => a.position - b.position);
+  for (const tally of unfinished) yield toRow(tally);
 }

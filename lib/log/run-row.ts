@@ -44,6 +44,8 @@ type LastRecord = Extract<RunLogRecord, { type: "completed" | "error" }>;
 /** What a run's records have said before its last one. The log's `map` may have removed or replaced any field. */
 export interface Tally {
   runId: string;
+  /** How many runs began before this one. */
+  position: number;
   started: Extract<RunLogRecord, { type: "started" }> | undefined;
   firstTextTime: string | undefined;
   agent: string | undefined;
@@ -57,9 +59,10 @@ export interface Tally {
 }
 
 /** Returns the tally of a run of which nothing has been read. */
-export function newTally(runId: string): Tally {
+export function newTally(runId: string, position: number): Tally {
   return {
     runId,
+    position,
     started: undefined,
     firstTextTime: undefined,
     agent: undefined,

@@ -21,22 +21,33 @@ export async function* splitLines(
   let pendingLength = 0;
 
   for await (const chunk of chunks) {
-    // A copy, since the source may fill the same buffer again.
-    const bytes = Buffer.from(chunk);
+    const bytes = toBuffer(chunk);
     if (pendingLength + bytes.length > constants.MAX_STRING_LENGTH) throw tooLong();
     const end = bytes.lastIndexOf(LF) + 1;
     if (end > 0) {
-      const lines = decodeLines(Buffer.concat([...pending, bytes.subarray(0, end)]));
-      // What follows the last line break is not a line yet.
-      lines.pop();
+      // Only the line that began in an earlier chunk has to be joined. The others are decoded where they are.
+      const firstEnd = bytes.indexOf(LF) + 1;
+      const first = decodeWholeLines(Buffer.concat([...pending, bytes.subarray(0, firstEnd)]));
       pending = [];
       pendingLength = 0;
-      yield lines;
+      yield first.concat(decodeWholeLines(bytes.subarray(firstEnd, end)));
     }
-    pending.push(bytes.subarray(end));
+    // A copy, since the source may fill the same buffer again.
+    pending.push(Buffer.from(bytes.subarray(end)));
     pendingLength += bytes.length - end;
   }
   yield decodeLines(Buffer.concat(pending));
+}
+
+function toBuffer(chunk: Uint8Array | string): Buffer {
+  return Buffer.isBuffer(chunk) ? chunk : Buffer.from(chunk);
+}
+
+function decodeWholeLines(bytes: Buffer): Line[] {
+  const lines = decodeLines(bytes);
+  // The empty text after the last line break.
+  lines.pop();
+  return lines;
 }
 
 function decodeLines(bytes: Buffer): Line[] {
