@@ -7,9 +7,10 @@ export type {
   Refusal,
   RefusalCode,
 } from "../protocols/requests.js";
+export type { Chats, TurnsOptions } from "./api.js";
 export { type BrowserToolOptions, browserTool } from "./browser-tool.js";
-export { type Chats, createChats, type TurnsOptions } from "./chats.js";
-export type { KeyValueStorage } from "./journal/format-1.js";
+export { createChats } from "./chats.js";
+export type { KeyValueStorage } from "./journal/format-1/old-storage.js";
 export type { AgentChoice, ChatOutcome, ChatRunOptions, ChatsOptions } from "./options.js";
 export { mapStorage } from "./storages/map-storage.js";
 export { type PostgresPool, postgresStorage } from "./storages/postgres-storage.js";

@@ -401,7 +401,7 @@ describe("a chat whose storage", () => {
     const key = [...map.keys()].find((each) => each.endsWith("/0"));
     for (const [value, cause] of [
       ["{", "not JSON"],
-      ['{"format":3}', "format 3"],
+      ['{"format":4}', "format 4"],
     ]) {
       map.set(key, value);
       expect((await rejection(chats.turns("c"))).message).to.include(cause);

@@ -160,7 +160,7 @@ export function behavesLikeChats(optionsOf) {
       ]);
     }
     await play(text("two"));
-    await play({ ...text("other", "one"), replace: true });
+    await play({ ...text("other", "one"), replace: true, lastSeen: "two" });
     expect([input(), await shown()]).to.deep.equal([["user other"], [["other", "completed", "Edited."]]]);
   });
 
@@ -235,7 +235,7 @@ export function behavesLikeChats(optionsOf) {
     for (const content of contents) await collect(await chats.send(odd, text(content, content.slice(0, 90))));
     expect(
       (await chats.turns(odd)).map(({ message, view }) => [message.content, view.parts[0].text]),
-    ).to.deep.equal(contents.map((content) => [content, content]));
+    ).to.deep.equal(contents.map((content) => [content, content.toWellFormed()]));
   });
 
   it("can be deleted and stopped in onEnd, which finds the turn in the history", async () => {

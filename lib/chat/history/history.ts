@@ -3,8 +3,10 @@ import type { AgentInputItem } from "@openai/agents";
 import { encodeValue } from "../../records/encode-value.js";
 import { readCall, readResult, resultOf } from "../../sdk/tools/tool-items.js";
 import type { ToolCall } from "../../wire/tool-calls.js";
+import type { Snapshot, StoredTurn } from "../journal/snapshot.js";
 import type { Step, Turn } from "../turns/facts.js";
 import { latestText } from "../turns/turn-lines.js";
+import { cleanItems } from "./clean-items.js";
 
 /** Takes the place of the result of a call that was under way when its turn ended. */
 export const MAY_HAVE_RUN =
@@ -25,6 +27,16 @@ export function historyOf(turns: Turn[]): AgentInputItem[] {
   );
   const compaction = items.findLastIndex(({ type }) => type === "compaction");
   return compaction > 0 ? items.slice(compaction) : items;
+}
+
+/** Resolves with the items that the next turn's model would get before its message. */
+export async function nextHistory(
+  chat: Snapshot,
+  limit: number | undefined,
+  freshest: (turn: StoredTurn) => Turn,
+) {
+  const turns = await chat.branch(chat.count, limit ?? Infinity);
+  return cleanItems(await chat.load(historyOf(turns.map(freshest))));
 }
 
 /** Returns whether an appended turn has what not every provider takes: a file, or a system item after the chat's start. */

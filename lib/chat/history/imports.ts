@@ -8,7 +8,7 @@ import type { LiveEvent } from "../../sdk/events.js";
 import { isAssistantMessage, textOf } from "../../sdk/models/messages.js";
 import { readCall, readResult } from "../../sdk/tools/tool-items.js";
 import { ToolPairing } from "../../sdk/tools/tool-pairing.js";
-import type { Addition } from "../journal/snapshot.js";
+import type { Addition } from "../journal/append.js";
 import type { Settings } from "../options.js";
 import { type Sdk, sdkOf } from "../running/sdk-build.js";
 import type { Fact, Turn } from "../turns/facts.js";

@@ -1,11 +1,10 @@
-// The owner's end of a running turn. Each entry that it appends renews its lease, and each is conditional, so an
-// owner that has been overtaken writes nothing.
-import { setTimeout as sleep } from "node:timers/promises";
+// The owner's end of a running turn. Each entry that it appends renews its lease, and each append is conditional, so
+// an owner that has been overtaken writes nothing.
 import { annotate } from "../../sdk/errors.js";
-import type { JournalVersion } from "../storages/storage.js";
 import { addFacts, type Fact, type Turn } from "../turns/facts.js";
-import { type Entry, encodeEntry, type SharedIndex } from "./entries.js";
-import { END, type Journal, POLL_MS, parseEntry } from "./journal.js";
+import type { Appended } from "./append.js";
+import { type Journal, POLL_MS } from "./journal.js";
+import { turnWriter } from "./turn-writer.js";
 
 /** The right to add to a turn. */
 export interface Lease {
@@ -29,29 +28,27 @@ export interface Lease {
  * Holds the lease that an append has just taken.
  * @param takenAt when that append was sent, by `performance.now()`. The storage counts from some time after that.
  */
-export function holdLease(
-  journal: Journal,
-  turn: Turn,
-  { version, index }: { version: JournalVersion; index: SharedIndex },
-  takenAt: number,
-): Lease {
+export function holdLease(journal: Journal, turn: Turn, appended: Appended, takenAt: number): Lease {
   const { leaseMs } = journal;
+  const writer = turnWriter(journal, appended, { check, lose, onStop: () => lease.onStop() });
   let renewedAt = takenAt;
   let unsaved: Fact[] = [];
-  let saving: Promise<void> = Promise.resolve();
-  let [writes, isPolling] = [0, false];
-  let [lost, cause]: [Error?, unknown?] = [];
+  let lastWrite: Promise<void> = Promise.resolve();
+  let waitingWrites = 0;
+  let isPolling = false;
+  let lost: Error | undefined;
   let rejectSaves: (error: Error) => void;
-  const whenLost = new Promise<never>((_, reject) => (rejectSaves = reject));
+  const whenLost = new Promise<never>((_, reject) => {
+    rejectSaves = reject;
+  });
   whenLost.catch(() => {});
   // The run's own work keeps the process alive. Its lease is no reason to.
   const timer = setInterval(tick, Math.min(POLL_MS, leaseMs / 6)).unref();
 
   function lose(because: string): void {
     if (lost) return;
-    lost = annotate(new Error(`The chat's run was lost because ${because}.`, { cause }), {
-      code: "run_lost",
-    });
+    const error = new Error(`The chat's run was lost because ${because}.`, { cause: writer.lastFailure() });
+    lost = annotate(error, { code: "run_lost" });
     clearInterval(timer);
     rejectSaves(lost);
     lease.onLost(lost);
@@ -63,69 +60,56 @@ export function holdLease(
   }
 
   function tick(): void {
-    if (!check() || writes > 0) return;
-    if (unsaved.length > 0 || performance.now() - renewedAt >= leaseMs / 3) void save().catch(() => {});
-    else if (!isPolling) void poll().catch(() => {});
+    if (!check() || waitingWrites > 0) return;
+    const isRenewalDue = performance.now() - renewedAt >= leaseMs / 3;
+    if (unsaved.length > 0 || isRenewalDue) queue(writeUnsaved).catch(() => {});
+    else if (!isPolling) poll().catch(() => {});
   }
 
-  /** A write finds out what has changed, since its condition then fails. */
+  /** Looks for a Stop or a delete. The write then finds out which it is, since its condition fails. */
   async function poll(): Promise<void> {
     isPolling = true;
-    const head = await journal.read(0, 0).finally(() => (isPolling = false));
-    if (head?.incarnation !== version.incarnation || head.length > version.length) await save(true);
+    try {
+      if (await writer.hasChanged()) await queue(writeUnsaved);
+    } finally {
+      isPolling = false;
+    }
   }
 
-  /** @param isForced writes an entry even without facts, which renews the lease. */
-  function save(isForced = true): Promise<void> {
+  /** Calls `write` once the writes before it are done. */
+  function queue(write: () => Promise<void> | undefined): Promise<void> {
     check();
-    writes++;
-    saving = saving.then(() => write(isForced)).finally(() => writes--);
-    return Promise.race([whenLost, saving]);
+    waitingWrites++;
+    lastWrite = lastWrite.then(write).finally(() => waitingWrites--);
+    return Promise.race([whenLost, lastWrite]);
   }
 
-  async function write(isForced: boolean): Promise<void> {
+  /** Writes an entry even if there is no fact for it, since that renews the lease. */
+  async function writeUnsaved(): Promise<void> {
     const facts = unsaved;
     unsaved = [];
-    if (facts.length === 0 && !isForced) return;
-    const entry = encodeEntry({ turn: turn.number, leaseMs: turn.end ? undefined : leaseMs, facts }, index);
     const sentAt = performance.now();
-    for (let pause = 1; check(); pause = Math.min(2 * pause, POLL_MS)) {
-      try {
-        const next = (await journal.append(version, [entry])) ?? (await catchUp(entry));
-        if (next) {
-          [version, renewedAt] = [next, sentAt];
-          return;
-        }
-      } catch (thrown) {
-        cause = (thrown as Error).cause ?? thrown;
-      }
-      await sleep(pause);
-    }
-    throw lost;
+    const isWritten = await writer.write({
+      turn: turn.number,
+      leaseMs: turn.end ? undefined : leaseMs,
+      facts,
+    });
+    if (!isWritten) throw lost;
+    renewedAt = sentAt;
   }
 
-  /** Reads what has got in the way of an entry. Resolves with the version after that entry, if it is there itself. */
-  async function catchUp(entry: string): Promise<JournalVersion | undefined> {
-    const page = await journal.read(version.length, END);
-    if (page?.incarnation !== version.incarnation) return void lose("the chat is gone from its storage");
-    if (page.entries[0] === entry) return { ...version, length: version.length + 1 };
-    const isStop = (text: string) => parseEntry<Entry>(journal, text).facts[0]?.type === "stop";
-    if (!page.entries.every(isStop)) return void lose("another instance took it for dead (leaseMs)");
-    if (page.entries.length === 0) return;
-    version = page;
-    lease.onStop();
+  function add(fact: Fact): void {
+    if (turn.end) return;
+    addFacts(turn, [fact]);
+    const last = unsaved.at(-1);
+    if (last?.type === "sent" && fact.type === "sent") last.lines.push(...fact.lines);
+    else unsaved.push(fact);
   }
 
   const lease: Lease = {
     turn,
-    add(fact) {
-      if (turn.end) return;
-      addFacts(turn, [fact]);
-      const last = unsaved.at(-1);
-      if (last?.type === "sent" && fact.type === "sent") last.lines.push(...fact.lines);
-      else unsaved.push(fact);
-    },
-    save: () => save(false),
+    add,
+    save: () => queue(() => (unsaved.length > 0 ? writeUnsaved() : undefined)),
     check,
     release: () => clearInterval(timer),
     onStop() {},

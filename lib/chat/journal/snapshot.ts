@@ -1,150 +1,136 @@
-// Reads a journal as it stood at one moment, and only the turns that are asked for.
-
+// A chat as it stood at one moment. It reads only the turns that are asked for, and those at most once.
 import type { JournalVersion } from "../storages/storage.js";
-import { addFacts, emptyTurn, type Fact, type Turn } from "../turns/facts.js";
-import {
-  type Entry,
-  encodeEntry,
-  indexOf,
-  type PackedEntry,
-  type SharedIndex,
-  unpackFacts,
-} from "./entries.js";
-import { CHAT_FORMAT, type Journal, parseEntry, TAGS, type Tag } from "./journal.js";
+import type { Turn } from "../turns/facts.js";
+import type { StoredTurn } from "./entries.js";
+import type { Journal } from "./journal.js";
+import { type JournalReader, openReader, startTags } from "./journal-reader.js";
+import { largeLoader } from "./large-loader.js";
+import { sizeOf } from "./placeholders.js";
+import { TURN_TAGS } from "./tags.js";
+import type { CachedChat, TurnCache } from "./turn-cache.js";
 
-/** A turn as it was read, with what a writer needs to add to it. */
-export interface StoredTurn extends Turn {
-  shared: unknown[];
-  base?: number | undefined;
-  leaseMs?: number | undefined;
-}
+export type { StoredTurn };
 
-/** A chat at one moment. */
-export interface Snapshot {
+/** How many turns `newestFirst` reads at first. Each further read takes twice as many. */
+const FIRST_PAGE = 16;
+
+/**
+ * A chat at one moment. Its turns have placeholders for their large values, and must not be changed.
+ * Its methods throw a `StaleRead` if a later read does not match that moment.
+ */
+export interface Snapshot extends Pick<JournalReader, "count" | "largeCount" | "find"> {
   journal: Journal;
   /** Unset if the chat does not exist. */
   version: JournalVersion | undefined;
+  /** The milliseconds since the last append. */
   ageMs: number;
-  /** How many turns there are, on all branches. It is the number of the latest. */
-  count: number;
-  /** A later read has not matched the first, so turns are missing. The caller must begin again. */
-  isStale: boolean;
-  /** Resolves with the number of each tag. Those that the snapshot was opened with cost no further read. */
-  find(tags: string[]): Promise<(number | undefined)[]>;
+  latest: StoredTurn | undefined;
+  /** Resolves with the turn of this number. There is none for 0. */
   turn(number: number | undefined): Promise<StoredTurn | undefined>;
+  /** Resolves with the turns from `first` to `last`, on all branches. */
+  range(first: number, last: number): Promise<StoredTurn[]>;
   /** Resolves with the newest `limit` turns that pass `counts`, of the branch that ends on turn `last`, oldest first. */
   branch(last: number, limit: number, counts?: (turn: Turn) => boolean): Promise<StoredTurn[]>;
+  /** Yields the turns of the branch that ends on turn `last`. It reads them in pages, for a caller that may stop early. */
+  newestFirst(last: number): AsyncIterable<StoredTurn>;
+  /** Resolves with plain data that has the real values in place of its placeholders. It reads only those. */
+  load<T>(value: T): Promise<T>;
+  /** Returns about how many characters of JSON `load` would give. It reads nothing. */
+  sizeOf(value: unknown): number;
 }
 
-/** Opens a snapshot with one read, which also looks up `tags`. */
-export async function openSnapshot(journal: Journal, tags: string[] = []): Promise<Snapshot> {
-  const asked = [TAGS.latest, TAGS.latestStart, ...tags];
-  const head = await journal.read(0, 1, asked);
-  const { format } = head
-    ? parseEntry<{ format: unknown }>(journal, head.entries[0] as string)
-    : { format: CHAT_FORMAT };
-  if (format !== CHAT_FORMAT) {
-    const found = `The chat at ${journal.key} is in format ${JSON.stringify(format)}`;
-    throw new Error(`${found}. This release reads formats 1 and ${CHAT_FORMAT}.`);
-  }
-  const [count = 0, latestStart] = head?.tags ?? [];
-  const numbers = new Map(asked.map((tag, at) => [tag, head?.tags[at]]));
-  numbers
-    .set(TAGS.start(count), latestStart)
-    .set(TAGS.start(count + 1), head?.length)
-    .set(TAGS.start(1), 1);
-  const turns = new Map<number, StoredTurn>();
+/** Opens a snapshot, with the chat's latest turn. @param tags are looked up in its first read. */
+export async function openSnapshot(
+  journal: Journal,
+  cache?: TurnCache,
+  tags: string[] = [],
+): Promise<Snapshot> {
+  const cached = cache?.get(journal.key);
+  const reader = await openReader(journal, [...tags, ...tagsToCheck(cached)]);
+  const { head, count, largeCount, find } = reader;
+  const latest = count > 0 ? (await reader.readTurns(count, count)).turns[0] : undefined;
+  const earlier = await checkCached(cached, reader, latest);
+  if (earlier !== cached) cache?.delete(journal.key);
 
-  /** Entries never change, so any read of the same incarnation that reaches as far as the first agrees with it. */
-  async function read(from: number, to: number, wanted: string[]) {
-    const page = await journal.read(from, to, wanted);
-    snapshot.isStale ||= page?.incarnation !== head?.incarnation || (page?.length ?? 0) < (head?.length ?? 0);
-    return snapshot.isStale ? undefined : page;
+  function known(number: number): StoredTurn | undefined {
+    return number === count ? latest : earlier.turns.get(number);
   }
 
-  async function find(wanted: string[]) {
-    const unknown = head ? wanted.filter((tag) => !numbers.has(tag)) : [];
-    const page = unknown.length > 0 ? await read(0, 0, unknown) : undefined;
-    for (const [at, tag] of unknown.entries()) numbers.set(tag, page?.tags[at]);
-    return wanted.map((tag) => numbers.get(tag));
-  }
-
-  async function load(first: number, last: number): Promise<void> {
-    const [from = 0, to = 0] = await find([TAGS.start(first), TAGS.start(last + 1)]);
-    for (const text of (await read(from, to, []))?.entries ?? []) {
-      const entry = parseEntry<PackedEntry>(journal, text);
-      let current = turns.get(entry.turn);
-      if (entry.facts[0]?.type === "turn" || !current) {
-        const shared = entry.base ? [...((await turn(entry.base))?.shared ?? [])] : [];
-        if (snapshot.isStale) return;
-        current = Object.assign(emptyTurn(entry.turn), { shared, base: entry.base });
-        turns.set(entry.turn, current);
-      }
-      current.leaseMs = entry.leaseMs;
-      addFacts(current, unpackFacts(entry, current.shared));
-    }
+  /** Reads turn `last`, and up to `limit - 1` turns before it that are not known yet. */
+  async function readBackFrom(last: number, limit: number): Promise<StoredTurn> {
+    let first = last;
+    while (first > Math.max(last - limit + 1, 1) && !known(first - 1)) first--;
+    const { turns, size } = await reader.readTurns(first, last);
+    if (cache) cache.add(journal.key, earlier, turns, size);
+    else for (const each of turns) earlier.turns.set(each.number, each);
+    return turns.at(-1) as StoredTurn;
   }
 
   async function turn(number: number | undefined) {
-    if (number && !turns.has(number)) await load(number, number);
-    return turns.get(number ?? 0);
+    if (!number || number > count) return undefined;
+    return known(number) ?? readBackFrom(number, 1);
+  }
+
+  async function range(first: number, last: number) {
+    const found: StoredTurn[] = [];
+    for (let next = last; next >= first; next--)
+      found.push(known(next) ?? (await readBackFrom(next, next - first + 1)));
+    return found.reverse();
   }
 
   async function branch(last: number, limit: number, counts: (turn: Turn) => boolean = () => true) {
     const found: StoredTurn[] = [];
     for (let next = last; next > 0 && found.length < limit; ) {
       // Unless the chat has branches, the turns before this one in the journal are the ones that it follows.
-      if (!turns.has(next)) await load(Math.max(next - (limit - found.length) + 1, 1), next);
-      const each = turns.get(next);
-      if (each && counts(each)) found.push(each);
-      next = each?.parent ?? 0;
+      const each = known(next) ?? (await readBackFrom(next, limit - found.length));
+      if (counts(each)) found.push(each);
+      next = each.parent;
     }
     return found.reverse();
   }
 
-  const snapshot: Snapshot = {
+  async function* newestFirst(last: number) {
+    for (let next = last, pageSize = FIRST_PAGE; next > 0; pageSize *= 2) {
+      const page = await branch(next, pageSize);
+      next = (page[0] as StoredTurn).parent;
+      yield* page.reverse();
+    }
+  }
+
+  return {
     journal,
-    version: head,
+    version: head && { incarnation: head.incarnation, length: head.length },
     ageMs: head?.ageMs ?? 0,
     count,
-    isStale: false,
+    largeCount,
+    latest,
     find,
     turn,
+    range,
     branch,
+    newestFirst,
+    load: largeLoader(journal, head?.incarnation).load,
+    sizeOf,
   };
-  return snapshot;
 }
 
-/** Facts to add to the latest turn, or to a new one if the first of them begins a turn. */
-export interface Addition extends Omit<Entry, "turn"> {
-  /** Tags that lead to the turn, besides those of its id and its message. */
-  tags?: string[];
+/** The first says whether the cached turns still hold. The others say where the next turn to read begins. */
+function tagsToCheck(cached: CachedChat | undefined): string[] {
+  return cached ? [TURN_TAGS.withId(cached.laterTurn.id), ...startTags(cached.laterTurn.number)] : [];
 }
 
-/**
- * Appends one entry for each addition, all or none, unless the chat has changed since the snapshot.
- * @returns the new version, and the index of the last entry's turn.
- */
-export async function appendTo(
-  snapshot: Snapshot,
-  additions: Addition[],
-): Promise<{ version: JournalVersion; index: SharedIndex } | undefined> {
-  const [entries, tags] = [[] as string[], [] as Tag[]];
-  let [turn, index] = [snapshot.count, new Map() as SharedIndex];
-  for (const { tags: named = [], ...entry } of additions) {
-    const start = entry.facts[0]?.type === "turn" ? (entry.facts[0] as Fact & { type: "turn" }) : undefined;
-    index = indexOf((await snapshot.turn(start ? entry.base : turn))?.shared ?? []);
-    if (start) {
-      const position = (snapshot.version?.length ?? 1) + entries.length;
-      const found = start.message ? TAGS.message(start.message.id) : TAGS.appendedAfter(start.parent);
-      turn++;
-      tags.push([TAGS.start(turn), position], [TAGS.turn(start.id), turn], [found, turn]);
-      tags.push([TAGS.latest, turn], [TAGS.latestStart, position]);
-    }
-    for (const tag of named) tags.push([tag, turn]);
-    entries.push(encodeEntry({ turn, ...entry }, index));
-  }
-  if (snapshot.isStale) return undefined;
-  const version = await snapshot.journal.append(snapshot.version, entries, [...new Map(tags)]);
-  return version && { version, index };
+/** Resolves with the cached turns if they still hold, and otherwise with none. Any turn before `latest` may be added. */
+async function checkCached(
+  cached: CachedChat | undefined,
+  { head, find }: JournalReader,
+  latest: StoredTurn | undefined,
+): Promise<CachedChat> {
+  const incarnation = head?.incarnation ?? "";
+  const laterTurn = { id: latest?.id ?? "", number: latest?.number ?? 0 };
+  const empty = { incarnation, laterTurn, turns: new Map(), size: 0 };
+  if (cached?.incarnation !== incarnation) return empty;
+  const [number] = await find([TURN_TAGS.withId(cached.laterTurn.id)]);
+  if (number !== cached.laterTurn.number) return empty;
+  if (laterTurn.number > number) cached.laterTurn = laterTurn;
+  return cached;
 }

@@ -1,7 +1,8 @@
 // Starts the run that a plan asks for, and owns it up to its end.
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { LineKeeper } from "../../lines/line-writer.js";
-import type { StoredRun } from "../../lines/stored-run.js";
+import type { OpenLines } from "../../lines/lines.js";
+import { linesOf, type StoredRun } from "../../lines/stored-run.js";
 import { maskedError } from "../../records/to-record.js";
 import type { Run } from "../../run/run.js";
 import { reportError, toError } from "../../sdk/errors.js";
@@ -10,8 +11,9 @@ import { deferred, KEEPER, type StartOptions } from "../../store/run-store.js";
 import { nameOf } from "../../wire/tool-calls.js";
 import { withPageResults } from "../browser-tool.js";
 import { inputOf } from "../history/history.js";
+import { type Addition, appendTo } from "../journal/append.js";
 import { holdLease, type Lease } from "../journal/lease.js";
-import { type Addition, appendTo, type Snapshot } from "../journal/snapshot.js";
+import type { Snapshot } from "../journal/snapshot.js";
 import { type ChatRunOptions, isAgent, type Settings } from "../options.js";
 import { addFacts, copyTurn, emptyTurn, type Fact, type Turn, type TurnRun } from "../turns/facts.js";
 import { interruptionsIn, type Line } from "../turns/turn-lines.js";
@@ -50,7 +52,7 @@ export async function startRun(
   chat: Snapshot,
   additions: Addition[],
   { meta = instance.startOptions.meta, ...runOptions }: ChatRunOptions,
-): Promise<{ turn: Turn; live?: StoredRun } | undefined> {
+): Promise<{ turn: Turn; live?: OpenLines | undefined } | undefined> {
   const { store, runner, startOptions } = instance;
   const latest = await chat.turn(chat.count);
   const { facts, ...addition } = additions.at(-1) as Addition;
@@ -67,7 +69,7 @@ export async function startRun(
   const earlier: Turn[] = (await chat.branch(turn.parent, turn.maxHistoryTurns ?? Infinity)).map((each) =>
     each === latest ? addFacts(copyTurn(each), left) : each,
   );
-  const input = inputOf(earlier, turn);
+  const input = await chat.load(inputOf(earlier, turn));
   const running = deferred<Run | undefined>();
   const done = deferred<void>();
   let [lease, recorder, isCancelled]: [Lease?, Recorder?, boolean?] = [];
@@ -107,7 +109,7 @@ export async function startRun(
       hasOutputGuardrails: Boolean(runner?.config.outputGuardrails?.length),
     });
     try {
-      const pause = isResume ? latest?.end?.pause : undefined;
+      const pause = isResume ? await chat.load(latest?.end?.pause) : undefined;
       const { context } = runOptions;
       const state = pause && (await answeredState(sdk, agent, pause, { decisions, results, input, context }));
       // An owner that has been overtaken meanwhile must not start an approved tool.
@@ -147,7 +149,7 @@ export async function startRun(
     },
   };
   const live: StoredRun | undefined = await store.start(begin as () => Promise<StreamedRun>, options);
-  return lease && (live ? { turn, live } : { turn: owned.turn });
+  return lease && (live ? { turn, live: linesOf(live)?.open } : { turn: owned.turn });
 }
 
 /** A regenerate goes on with the agent that had the turn, if the chosen agent can still hand off to that. */

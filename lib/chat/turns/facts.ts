@@ -1,9 +1,9 @@
 // Chat format 2. A journal's entries hold facts, and a turn is what its facts add up to. Nothing here waits.
 import type { AgentInputItem } from "@openai/agents";
-import type { ChatMessage, Decision, PageResult } from "../../protocols/requests.js";
+import type { ChatMessage, PageResult } from "../../protocols/requests.js";
 import type { RunView } from "../../wire/view.js";
 import type { Pause } from "../running/pause.js";
-import { answerPause, type Line } from "./turn-lines.js";
+import { type Answers, answerPause, type Line, type PauseEnding } from "./turn-lines.js";
 
 /** What is known of a turn when it begins. */
 export interface TurnStart {
@@ -22,11 +22,7 @@ export interface TurnStart {
   view?: RunView;
 }
 
-/** A client's answers to a pause. */
-export interface Answers {
-  decisions?: Decision[] | undefined;
-  results?: PageResult[] | undefined;
-}
+export type { Answers };
 
 /** How one of a turn's runs ended. */
 export interface RunEnd {
@@ -70,7 +66,7 @@ export type Fact =
   | ({ type: "blame" } & Blame)
   | ({ type: "end" } & RunEnd)
   /** The user has gone on from a pause without resuming it. */
-  | { type: "left"; results?: PageResult[] | undefined };
+  | { type: "left"; results?: PageResult[] | undefined; isStopped?: true };
 
 /** One model request, with its response and its tools' results. */
 export interface Step {
@@ -156,8 +152,8 @@ export function addFacts(turn: Turn, facts: Fact[]): Turn {
       const approvals = fact.pause?.approvals ?? fact.abandoned;
       if (approvals) turn.asked = { approvals };
     } else {
-      addAnswers(turn, { results: fact.results }, true);
-      turn.end = { status: "completed" };
+      addAnswers(turn, { results: fact.results }, fact.isStopped ? "stopped" : "left");
+      turn.end = { status: fact.isStopped ? "cancelled" : "completed" };
     }
   }
   return turn;
@@ -165,12 +161,12 @@ export function addFacts(turn: Turn, facts: Fact[]): Turn {
 
 function addRun(turn: Turn, { runId, decisions, results }: Answers & { runId: string }): void {
   if (turn.runs.length === 0) turn.keptSteps = turn.steps.length;
-  else addAnswers(turn, { decisions, results }, false);
+  else addAnswers(turn, { decisions, results }, "resumed");
   turn.runs.push({ runId, decisions, results, after: turn.lines.length });
   turn.end = undefined;
 }
 
-function addAnswers(turn: Turn, answers: Answers, isLeft: boolean): void {
+function addAnswers(turn: Turn, answers: Answers, ending: PauseEnding): void {
   const isRejected = (id?: string) =>
     answers.decisions?.some((each) => each.approvalId === id && !each.approved);
   const rejected = turn.asked?.approvals.flatMap(({ approvalId, callId }) =>
@@ -179,5 +175,5 @@ function addAnswers(turn: Turn, answers: Answers, isLeft: boolean): void {
   const step = rejected?.length ? turn.steps.pop() : undefined;
   if (step) turn.steps.push({ ...step, rejected: (step.rejected ?? []).concat(rejected ?? []) });
   turn.asked = turn.asked && { ...turn.asked, ...answers };
-  turn.lines.push(...answerPause(turn.lines.pop(), answers, isLeft));
+  turn.lines.push(...answerPause(turn.lines.pop(), answers, ending));
 }

@@ -2,14 +2,32 @@
 import { applyRecords } from "../../client/reduce-run.js";
 import type { Lines } from "../../lines/lines.js";
 import type { ProtocolRecord } from "../../protocols/protocol.js";
+import type { Decision, PageResult } from "../../protocols/requests.js";
 import { decodeRecord, encodeDelta, encodeRecord } from "../../records/encode-record.js";
-import type { CompletedRecord, RunOutputRecord } from "../../wire/records.js";
+import { maskedError } from "../../records/to-record.js";
+import type { CompletedRecord, ErrorRecord, RunOutputRecord } from "../../wire/records.js";
 import { nameOf } from "../../wire/tool-calls.js";
 import type { RunPart, RunView } from "../../wire/view.js";
-import type { Answers, Turn } from "./facts.js";
 
 /** A record with the boundaries before it. Most are a text delta alone, which is kept as its text. */
 export type Line = string | ProtocolRecord[];
+
+/** A client's answers to a pause. */
+export interface Answers {
+  decisions?: Decision[] | undefined;
+  results?: PageResult[] | undefined;
+}
+
+/** How a pause ends: a run goes on from it, the user sends another message, or the user presses Stop. */
+export type PauseEnding = "resumed" | "left" | "stopped";
+
+/** The last record of a turn that was stopped while no run of it could say so. */
+export const STOPPED: ErrorRecord = {
+  type: "error",
+  error: { ...maskedError("run_aborted").error, reason: "cancel" },
+};
+
+type AskedCall = CompletedRecord["interruptions"][number];
 
 /** Reads a line of a run, with its LF. */
 export function parseLine(text: string): Line {
@@ -32,11 +50,12 @@ export function encodeLines(lines: Line[]): Lines {
 }
 
 /** Returns what the page shows of a turn. The boundaries keep its messages apart, whatever the options. */
-export function viewOf({ view, lines }: Turn): RunView {
+export function viewOf({ view, lines }: { view?: RunView | undefined; lines: Line[] }): RunView {
+  if (view) return view;
   const records = lines.flatMap((line): ProtocolRecord | ProtocolRecord[] =>
     typeof line === "string" ? { type: "text_delta", delta: line } : line,
   );
-  return view ?? applyRecords(undefined, records as RunOutputRecord[]);
+  return applyRecords(undefined, records as RunOutputRecord[]);
 }
 
 /** Returns the text that the client was sent of the latest model response in these lines. */
@@ -51,40 +70,43 @@ export function latestText(lines: Line[]): string {
 }
 
 /** Returns the calls that a line asks about, if it ends a run or has been replaced by a `paused` record. */
-export function interruptionsIn(line: Line | undefined): CompletedRecord["interruptions"] {
+export function interruptionsIn(line: Line | undefined): AskedCall[] {
   const record = typeof line === "string" ? undefined : line?.at(-1);
-  return record && "interruptions" in record && Array.isArray(record.interruptions)
-    ? (record.interruptions as CompletedRecord["interruptions"])
-    : [];
+  const hasCalls = record && "interruptions" in record && Array.isArray(record.interruptions);
+  return hasCalls ? (record.interruptions as AskedCall[]) : [];
 }
 
-/**
- * Returns the lines that take the place of a pause's last line, once the turn has gone on from it.
- * @param isLeft no run follows, so these lines end the turn. No approval is granted, and the page may have run its calls.
- */
-export function answerPause(
-  line: Line | undefined,
-  { decisions, results }: Answers,
-  isLeft: boolean,
-): Line[] {
-  const last = line?.at(-1) as ProtocolRecord | undefined;
-  // `map` may have dropped or replaced it.
-  if (last?.type !== "completed") return line === undefined ? [] : [line];
-  const interruptions = interruptionsIn(line).map((call) => {
-    if (!call.inBrowser) {
-      const decision = decisions?.find(({ approvalId }) => approvalId === call.approvalId);
-      return { ...call, approved: isLeft ? false : decision?.approved };
-    }
-    const found = results?.find(({ callId }) => callId === call.callId);
-    const result = found && (found.error === undefined ? { output: found.output } : { error: found.error });
-    return { ...call, approved: result ? true : isLeft ? false : undefined, result };
-  });
-  const boundaries = (line as ProtocolRecord[]).slice(0, -1);
+/** Returns the lines that take the place of a pause's last line. Unless the pause is resumed, they end the turn. */
+export function answerPause(line: Line | undefined, answers: Answers, ending: PauseEnding): Line[] {
+  const records = typeof line === "string" ? [] : (line ?? []);
+  const last = records.at(-1);
+  // `map` may have dropped or replaced the `completed` record.
+  if (last?.type !== "completed") {
+    const kept = line === undefined ? [] : [line];
+    return ending === "stopped" ? [...kept, [STOPPED]] : kept;
+  }
+  const interruptions = interruptionsIn(line).map((call) => withAnswer(call, answers, ending));
+  const boundaries = records.slice(0, -1);
   const paused: Line = [
     ...boundaries,
     { type: "paused", toolCalls: last.toolCalls, interruptions, usage: last.usage },
   ];
-  return isLeft ? [paused, [{ ...last, finishReason: "stop", interruptions: [] }]] : [paused];
+  if (ending === "resumed") return [paused];
+  if (ending === "stopped") return [paused, [STOPPED]];
+  return [paused, [{ ...last, finishReason: "stop", interruptions: [] }]];
+}
+
+/** Without a resume, no approval is granted, and a call of the page's that has no result will get none. */
+function withAnswer(call: AskedCall, { decisions, results }: Answers, ending: PauseEnding) {
+  const unanswered = ending === "resumed" ? undefined : false;
+  if (!call.inBrowser) {
+    const decision = decisions?.find(({ approvalId }) => approvalId === call.approvalId);
+    return { ...call, approved: unanswered ?? decision?.approved };
+  }
+  const found = results?.find(({ callId }) => callId === call.callId);
+  if (!found) return { ...call, approved: unanswered, result: undefined };
+  const result = found.error === undefined ? { output: found.output } : { error: found.error };
+  return { ...call, approved: true, result };
 }
 
 /** Restates a part that a regenerate keeps, so that the page goes on showing it. `callIds` are those of the kept calls. */

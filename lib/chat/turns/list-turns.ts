@@ -1,0 +1,63 @@
+// What a page is given of a chat's turns.
+import { type ChatTurn, refusal } from "../../protocols/requests.js";
+import { isLeftOut } from "../history/omissions.js";
+import type { Snapshot, StoredTurn } from "../journal/snapshot.js";
+import { TURN_TAGS } from "../journal/tags.js";
+import type { Turn } from "./facts.js";
+import { viewOf } from "./turn-lines.js";
+
+/** Which turns to list. */
+export interface TurnsPage {
+  limit: number;
+  before: string | undefined;
+  all: boolean;
+}
+
+/**
+ * Resolves with a page of turns, oldest first.
+ * @param freshest gives a turn as this instance knows it, which may be ahead of the storage.
+ */
+export async function listTurns(
+  chat: Snapshot,
+  page: TurnsPage,
+  freshest: (turn: StoredTurn) => Turn,
+): Promise<ChatTurn[]> {
+  const stored = await readPage(chat, page);
+  const latest = chat.latest && freshest(chat.latest);
+  const light = stored.map(freshest).map((turn) => ({
+    id: turn.id,
+    time: turn.time,
+    message: turn.message,
+    view: turn.view,
+    lines: [...turn.lines],
+    leftOut: isLeftOut(turn, latest as Turn),
+  }));
+  // The turns are kept for later calls, so the caller gets none of their objects.
+  const loaded = structuredClone(await chat.load(light));
+  return loaded.map((turn) => {
+    const listed: ChatTurn = { id: turn.id, view: viewOf(turn) };
+    if (turn.time) listed.time = turn.time;
+    if (turn.message) listed.message = turn.message;
+    if (turn.leftOut) listed.leftOut = true;
+    return listed;
+  });
+}
+
+/** A blocked message is not shown, nor is a turn that `append` made of system items alone. */
+export function isShown(turn: Turn): boolean {
+  return turn.message ? !turn.end?.isBlocked : viewOf(turn).parts.length > 0;
+}
+
+async function readPage(chat: Snapshot, { limit, before, all }: TurnsPage): Promise<StoredTurn[]> {
+  const next = before === undefined ? undefined : await turnWithId(chat, before);
+  if (!all) return chat.branch(next?.parent ?? chat.count, limit, isShown);
+  const last = next ? next.number - 1 : chat.count;
+  return chat.range(Math.max(last - limit + 1, 1), last);
+}
+
+async function turnWithId(chat: Snapshot, id: string): Promise<StoredTurn> {
+  const [number] = await chat.find([TURN_TAGS.withId(id)]);
+  const turn = await chat.turn(number);
+  if (!turn) throw refusal("unknown_turn", "before names no turn of this chat.");
+  return turn;
+}
