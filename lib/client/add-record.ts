@@ -10,7 +10,7 @@ import type {
 } from "../wire/records.js";
 import type { ToolCallName } from "../wire/tool-calls.js";
 import type { RunPart, TextPart, ToolPart } from "../wire/view.js";
-import { append, type Draft, draftOf, findCall, remove, replace } from "./draft.js";
+import { append, type Draft, draftOf, editable, findCall, remove, replace } from "./draft.js";
 import { inState, newText, newTool, OPEN, settle } from "./parts.js";
 
 /** Where a record has gone. */
@@ -40,7 +40,7 @@ const TOP: Nesting = { depth: 0 };
 
 /** Applies one record. Returns where it has gone, or `undefined` if it was skipped and the draft is as it was. */
 export function addRecord(draft: Draft, record: LiveRecord): Placement | undefined {
-  const position = findStandIn(draft, record);
+  const position = record?.type === "tool_progress" ? findStandIn(draft, record) : -1;
   if (position < 0) return place(draft, record, TOP);
 
   const standIn = draft.parts[position] as ToolPart;
@@ -99,9 +99,10 @@ function currentPart({ parts, earlier }: Draft): RunPart | undefined {
 function addDelta(draft: Draft, type: "text" | "reasoning", delta: unknown): Placement | undefined {
   if (typeof delta !== "string" || !delta) return undefined;
   const current = currentPart(draft);
-  if (current?.type === type)
-    return put(draft, draft.parts.length - 1, { ...current, text: current.text + delta });
-  return put(draft, -1, type === "text" ? newText(delta) : { type, text: delta });
+  if (current?.type !== type) return put(draft, -1, type === "text" ? newText(delta) : { type, text: delta });
+  const part = editable(draft, current);
+  part.text += delta;
+  return put(draft, draft.parts.length - 1, part);
 }
 
 function startMessage(draft: Draft, phase: MessagePhase | undefined): Placement {
@@ -134,7 +135,7 @@ function addToolRecord(draft: Draft, record: ToolRecord, nesting: Nesting): Plac
   const position = findByTests(draft, record.item, tests);
   const standIn = innermost(record) === record ? nesting.standIn : undefined;
   const before = position < 0 ? (standIn ?? newTool(record.item)) : (draft.parts[position] as ToolPart);
-  const { part, inner } = changeTool(before, record, nesting);
+  const { part, inner } = changeTool(draft, before, record, nesting);
   put(draft, position, part);
   return { part, before, inner };
 }
@@ -176,35 +177,48 @@ function isRejectedWithoutOutput(part: ToolPart): boolean {
   return part.state === "not_run" && part.approvalId !== undefined && !("output" in part);
 }
 
-function changeTool(part: ToolPart, record: ToolRecord, nesting: Nesting): Placement {
-  if (record.type === "tool_progress") return withProgress(part, record, nesting);
+function changeTool(draft: Draft, before: ToolPart, record: ToolRecord, nesting: Nesting): Placement {
+  if (record.type === "tool_progress") return withProgress(draft, before, record, nesting);
+  const part = editable(draft, before);
   if (record.type === "tool_call") {
-    const state = part.state === "finished" ? "finished" : "running";
-    return { part: { ...part, state, arguments: record.item.arguments } };
+    if (part.state !== "finished") part.state = "running";
+    part.arguments = record.item.arguments;
+  } else {
+    part.state = record.status ?? "ok";
+    if ("output" in record) part.output = record.output;
+    if (part.parts) part.parts = settle(part.parts);
   }
-  const ended: ToolPart = { ...part, state: record.status ?? "ok" };
-  if ("output" in record) ended.output = record.output;
-  if (part.parts) ended.parts = settle(part.parts);
-  return { part: ended };
+  return { part };
 }
 
-function withProgress(part: ToolPart, record: ToolProgressRecord, { depth, standIn }: Nesting): Placement {
+function withProgress(
+  draft: Draft,
+  before: ToolPart,
+  record: ToolProgressRecord,
+  nesting: Nesting,
+): Placement {
   const { stage, delta, event } = record;
   if (stage === "preparing") {
-    if (typeof delta !== "string") return { part };
-    return { part: { ...part, arguments: `${part.arguments ?? ""}${delta}` } };
+    if (typeof delta !== "string") return { part: before };
+    const part = editable(draft, before);
+    part.arguments = `${part.arguments ?? ""}${delta}`;
+    return { part };
   }
 
-  const inside = draftOf(part);
+  const inside = draftOf(before, draft.isPrivate);
   const insideBefore = inside.parts;
-  const inner = event ? place(inside, event, { depth: depth + 1, standIn }) : undefined;
+  const inner = event
+    ? place(inside, event, { depth: nesting.depth + 1, standIn: nesting.standIn })
+    : undefined;
   const insideAfter = stage === "finished" ? settle(inside.parts) : inside.parts;
-  if (part.state === stage && insideAfter === insideBefore && !("data" in record)) return { part, inner };
+  const hasData = "data" in record;
+  if (before.state === stage && insideAfter === insideBefore && !hasData) return { part: before, inner };
 
-  const changed: ToolPart = { ...part, state: stage };
-  if ("data" in record) changed.data = record.data;
-  if (insideAfter !== insideBefore) changed.parts = insideAfter;
-  return { part: changed, inner };
+  const part = editable(draft, before);
+  part.state = stage;
+  if (hasData) part.data = record.data;
+  if (insideAfter !== insideBefore) part.parts = insideAfter;
+  return { part, inner };
 }
 
 /** A `paused` record gives a browser call its result. The run that goes on then reports that call once more. */
@@ -220,7 +234,7 @@ function repeatsBrowserResult(draft: Draft, outer: ToolRecord): boolean {
  * An approval inside a sub-agent gets a part at the top if its call was never sent. Once the sub-agent reports that
  * call itself, the part moves inside it. Returns the position of the part that this record would move, or -1.
  */
-function findStandIn(draft: Draft, outer: LiveRecord): number {
+function findStandIn(draft: Draft, outer: ToolProgressRecord): number {
   const record = innermost(outer);
   if (record === outer || !isRunOrResult(record)) return -1;
   return findCall(draft, record.item, (part) => {

@@ -7,6 +7,8 @@ export interface Draft {
   /** How many of the parts an earlier run left. No text is added to those. */
   earlier: number;
   isChanged: boolean;
+  /** No view shares these parts, so they are changed in place. A protocol's are like that. */
+  isPrivate: boolean;
 }
 
 /** For each call id, the positions in a list at which a part with that id may be. */
@@ -22,8 +24,16 @@ const SHORT_LIST = 32;
 const indexes = new WeakMap<RunPart[], CallIndex>();
 
 /** Returns a draft of a view's parts, or of those inside a tool's part. */
-export function draftOf({ parts = [], earlier = 0 }: { parts?: RunPart[]; earlier?: number }): Draft {
-  return { parts, earlier, isChanged: false };
+export function draftOf(
+  { parts = [], earlier = 0 }: { parts?: RunPart[]; earlier?: number },
+  isPrivate = false,
+): Draft {
+  return { parts, earlier, isChanged: false, isPrivate };
+}
+
+/** Returns a part that may be changed and then given to {@link replace}: a copy, unless the draft is private. */
+export function editable<TPart extends RunPart>(draft: Draft, part: TPart): TPart {
+  return draft.isPrivate ? part : { ...part };
 }
 
 /** Adds a part at the end. */

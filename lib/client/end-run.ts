@@ -118,6 +118,7 @@ function answerTextOf(part: RunPart): string {
 
 /** The last record says how each call went, even where the server sends no `tool_output`. */
 function withStatuses(parts: RunPart[], calls: CompletedRecord["toolCalls"]): RunPart[] {
+  if (!parts.some(hasNoOutput)) return parts;
   const unpaired = groupByCall(calls);
 
   function withStatus(part: RunPart): RunPart {

@@ -13,15 +13,10 @@ export function newText(text: string, phase?: MessagePhase): TextPart {
 
 /** Returns the part of a call that has not been heard of before. */
 export function newTool({ callId, name, namespace, kind, inBrowser }: ToolCallName): ToolPart {
-  return {
-    type: "tool",
-    callId,
-    name,
-    ...(namespace && { namespace }),
-    kind,
-    ...(inBrowser && { inBrowser }),
-    state: "preparing",
-  };
+  const part: ToolPart = { type: "tool", callId, name, kind, state: "preparing" };
+  if (namespace) part.namespace = namespace;
+  if (inBrowser) part.inBrowser = true;
+  return part;
 }
 
 /** Returns the test for a tool's part in one of these states. */
@@ -38,8 +33,9 @@ export function allParts(parts: RunPart[]): RunPart[] {
 
 /** Replaces or drops each part, at any depth and from the inside out. What does not change keeps its identity. */
 export function mapParts(parts: RunPart[], change: (part: RunPart) => RunPart | undefined): RunPart[] {
-  const changed = parts.flatMap((part) => change(mapInside(part, change)) ?? []);
-  return sameIfUnchanged(parts, changed);
+  const changed = parts.map((part) => change(mapInside(part, change)));
+  const kept = changed.filter((part) => part !== undefined);
+  return sameIfUnchanged(parts, kept);
 }
 
 /** Returns `before` if `after` has the very same parts, so that a page need not draw them again. */

@@ -60,7 +60,7 @@ export function followParts(
   uniqueId: Following["uniqueId"],
   response: Following["response"],
 ): PartFollower {
-  const following: Following = { response, uniqueId, root: toldAgent(listener), draft: draftOf({}) };
+  const following: Following = { response, uniqueId, root: toldAgent(listener), draft: draftOf({}, true) };
   return {
     add(record) {
       if (record.type === "resumed") resume(following, record);
@@ -214,7 +214,7 @@ function end(following: Following, record: LastRecord): FollowedEnd {
   if (unknown.length > 0 && stillOpen.length > known.length) root.listener.step();
   for (const [part, question] of unknown) ask(following, part, question, isAwaited);
 
-  following.draft = draftOf(beginRun(view));
+  following.draft = draftOf(beginRun(view), true);
   return { view, approvals: approvalsIn(questions) };
 }
 

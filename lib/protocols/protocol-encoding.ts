@@ -1,6 +1,6 @@
 // Runs a protocol for one response, and frames its messages as server-sent events that can be resumed.
 import { randomUUID } from "node:crypto";
-import { splitLines } from "../lines/lines.js";
+import { type Lines, splitLines } from "../lines/lines.js";
 import { decodeRecord } from "../records/encode-record.js";
 import { maskedError } from "../records/to-record.js";
 import { toError } from "../sdk/errors.js";
@@ -25,11 +25,10 @@ export interface Place {
 interface Outbox {
   send(message: unknown): void;
   discard(): void;
-  /**
-   * Returns the messages as events, without those that the client has.
-   * @param position the number of the record that they complete. The opening of a response completes none.
-   */
-  flush(position?: number): string;
+  /** Returns the messages before the first record as events, without those that the client has. */
+  flushOpening(): string;
+  /** Does the same for the messages of the record with this number. */
+  flush(position: number): string;
 }
 
 /** Reads a `Last-Event-ID`; `undefined` if it is none of ours. */
@@ -58,12 +57,13 @@ export function protocolEncoding(protocol: Protocol, place: Place): Encoding {
     refusePromise(take(record));
   }
 
-  function encodeLines(lines: string[]): string {
+  function encodeLines(lines: Lines): string {
+    // A line has its record's boundaries before it, each ended by CR.
+    const hasBoundaries = lines.text.includes("\r");
     let text = "";
-    for (const line of lines) {
+    for (const line of splitLines(lines)) {
       response.position++;
-      // A line has its record's boundaries before it, each ended by CR.
-      if (line.includes("\r")) line.split("\r").forEach(give);
+      if (hasBoundaries && line.includes("\r")) line.split("\r").forEach(give);
       else give(line);
       if (response.position > after) text += outbox.flush(response.position);
     }
@@ -72,20 +72,23 @@ export function protocolEncoding(protocol: Protocol, place: Place): Encoding {
 
   return {
     headers: { ...SSE_HEADERS, ...protocol.headers },
-    opening: outbox.flush(),
+    opening: outbox.flushOpening(),
     heartbeat: SSE_HEARTBEAT,
     skipped,
-    encode: (lines) => wrapProtocolErrors(() => encodeLines(splitLines(lines))),
+    encode: (lines) => wrapProtocolErrors(() => encodeLines(lines)),
     finish() {
       if (hasEnding) return "";
       // `map` has dropped the last record.
-      return wrapProtocolErrors(() => encodeLines([JSON.stringify(maskedError("run_failed"))]));
+      const text = `${JSON.stringify(maskedError("run_failed"))}\n`;
+      return wrapProtocolErrors(() => encodeLines({ text, count: 1 }));
     },
   };
 }
 
 function createOutbox(after: number, [seenRecords, seenMessages]: EventId = [-1, 0]): Outbox {
-  let waiting: string[] = [];
+  /** The latest message, which is apart from the others since most records have only one. */
+  let latest: string | undefined;
+  const earlier: string[] = [];
   // The two numbers of the latest event's id.
   let records = after;
   let messages = 0;
@@ -98,27 +101,36 @@ function createOutbox(after: number, [seenRecords, seenMessages]: EventId = [-1,
       : `id: ${records}\ndata: ${data}\n\n`;
   }
 
+  function frameEarlier(): string {
+    let text = "";
+    for (const data of earlier.splice(0)) {
+      messages++;
+      text += frame(data);
+    }
+    return text;
+  }
+
   return {
     send(message) {
-      waiting.push(typeof message === "string" ? toData(message) : JSON.stringify(message));
+      if (latest !== undefined) earlier.push(latest);
+      latest = typeof message === "string" ? toData(message) : JSON.stringify(message);
     },
     discard() {
-      waiting = [];
+      earlier.length = 0;
+      latest = undefined;
+    },
+    flushOpening() {
+      if (latest !== undefined) earlier.push(latest);
+      latest = undefined;
+      return frameEarlier();
     },
     flush(position) {
-      const last = position === undefined ? undefined : waiting.pop();
-      let text = "";
-      if (waiting.length > 0) {
-        for (const data of waiting) {
-          messages++;
-          text += frame(data);
-        }
-        waiting = [];
-      }
-      if (position === undefined) return text;
+      let text = earlier.length > 0 ? frameEarlier() : "";
       records = position;
       messages = 0;
-      return last === undefined ? text : text + frame(last);
+      if (latest !== undefined) text += frame(latest);
+      latest = undefined;
+      return text;
     },
   };
 }

@@ -1,6 +1,6 @@
 // What a protocol's client has been told of the parts so far, so that each has one start, one input and one end.
 import type { MessagePhase } from "../wire/answer.js";
-import { nameOf, type ToolStatus } from "../wire/tool-calls.js";
+import type { ToolStatus } from "../wire/tool-calls.js";
 import type { RunPart, ToolPart } from "../wire/view.js";
 import type { Call, PartListener, SubAgentListener, TextKind } from "./part-listener.js";
 
@@ -45,7 +45,7 @@ export function openCallOf(part: ToolPart): ToldCall | undefined {
 
 /** Gives a part its call, and tells the client nothing. */
 export function linkCall(agent: ToldAgent, part: LinkedPart, id: string, inPage: boolean): ToldCall {
-  const call: ToldCall = { id, name: nameOf(part), inPage, agent, hasEnded: false };
+  const call: ToldCall = { id, name: part, inPage, agent, hasEnded: false };
   part[CALL] = call;
   return call;
 }
@@ -100,7 +100,7 @@ export function endPart(part: ToolPart): void {
   const call = openCallOf(part);
   if (call) giveInput(call);
   if (call?.subAgent) endText(call.subAgent);
-  for (const inner of toolsIn(part.parts)) endPart(inner);
+  if (part.parts) toolsIn(part.parts).forEach(endPart);
   if (!call) return;
   const status = statusOf(part);
   endSubAgent(call, part, status);
