@@ -15,6 +15,7 @@ export class LineQueue implements LineSource {
   readonly #limit: number;
   /** Full batches, as bytes: text that has grown by `+=` takes several times its size. */
   #backlog = new Queue<{ bytes: Buffer; count: number }>();
+  /** The lines after the backlog, which are not a full batch yet. */
   #latest = "";
   #latestCount = 0;
   #isScheduled = false;
@@ -27,16 +28,17 @@ export class LineQueue implements LineSource {
   /** Adds one line. */
   push(line: string): void {
     // A large line is a batch of its own, so that followers can share it.
-    if (line.length >= BATCH_LENGTH && this.#latestCount > 0) this.#shelve();
+    if (line.length >= BATCH_LENGTH && this.#latestCount > 0) this.#moveLatestToBacklog();
     this.#latest += line;
     this.#latestCount++;
     this.unread++;
     if (this.#latest.length >= BATCH_LENGTH || this.unread >= this.#limit) {
       this.onReadable();
-      if (this.#latest.length >= BATCH_LENGTH) this.#shelve();
+      if (this.#latest.length >= BATCH_LENGTH) this.#moveLatestToBacklog();
     } else if (!this.#isScheduled) {
       this.#isScheduled = true;
-      if (due.push(this) === 1) setImmediate(LineQueue.#notifyReaders);
+      due.push(this);
+      if (due.length === 1) setImmediate(LineQueue.#notifyReaders);
     }
   }
 
@@ -48,7 +50,8 @@ export class LineQueue implements LineSource {
 
   read(): Lines | undefined {
     if (this.unread === 0) return undefined;
-    const full = this.unread > this.#latestCount ? this.#backlog.shift() : undefined;
+    const hasBacklog = this.unread > this.#latestCount;
+    const full = hasBacklog ? this.#backlog.shift() : undefined;
     const lines = full ? { text: full.bytes.toString(), count: full.count } : this.#takeLatest();
     this.unread -= lines.count;
     return lines;
@@ -69,7 +72,7 @@ export class LineQueue implements LineSource {
     return lines;
   }
 
-  #shelve(): void {
+  #moveLatestToBacklog(): void {
     const { text, count } = this.#takeLatest();
     this.#backlog.push({ bytes: Buffer.from(text), count });
   }

@@ -12,6 +12,9 @@ export interface Lines {
   count: number;
 }
 
+/** An empty batch, with which a run can end after its last line has gone. */
+export const NO_LINES: Lines = { text: "", count: 0 };
+
 /** A run as numbered lines with one ending. A live run makes one, a store replays one, and a sender sends one. */
 export type LineSource = Source<Lines>;
 
@@ -32,9 +35,10 @@ export function withoutBoundaries(lines: Lines): Lines {
 
 /** Returns what is left after the first `count` lines. */
 export function skipLines(lines: Lines, count: number): Lines {
+  if (count === 0) return lines;
   let start = 0;
   for (let skipped = 0; skipped < count; skipped++) start = lines.text.indexOf("\n", start) + 1;
-  return count === 0 ? lines : { text: lines.text.slice(start), count: lines.count - count };
+  return { text: lines.text.slice(start), count: lines.count - count };
 }
 
 /** Joins consecutive batches into one. */

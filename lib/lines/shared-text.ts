@@ -18,6 +18,7 @@ export function shareText(text: string): SharedText {
   const found = recent.map((ref) => ref.deref()).find((shared) => shared?.text === text);
   if (found) return found;
   const shared = { text };
-  recent = [new WeakRef(shared), ...recent.filter((ref) => ref.deref())].slice(0, MOST_RECENT);
+  const alive = recent.filter((ref) => ref.deref());
+  recent = [new WeakRef(shared), ...alive].slice(0, MOST_RECENT);
   return shared;
 }

@@ -14,7 +14,7 @@ export interface StoredLines {
   after: number;
   /** How many records there are in all, if they are known to have ended. */
   total?: number | undefined;
-  /** Names the sequence, if that spans several runs as a chat's turn does. */
+  /** Names the sequence, if that spans several runs. */
   turnId?: string;
   open(after: number): LineSource;
   /** Only on a run that `start` has just returned, until it is first read. */
@@ -33,14 +33,18 @@ export function toStoredRun(runId: string, stored: StoredLines): StoredRun {
 }
 
 /** Returns the lines behind a `StoredRun`; `undefined` for anything else. */
-export function linesOf(run: unknown): StoredLines | undefined {
+export function storedLinesOf(run: unknown): StoredLines | undefined {
   return (run as { [LINES]?: StoredLines } | undefined)?.[LINES];
 }
 
+export { storedLinesOf as linesOf };
+
 /** Reads the option `after`. @throws RangeError unless it is empty, a count of records, or its decimal text. */
 export function parseAfter(after: unknown): number {
-  const count = typeof after === "string" && /^\d*$/.test(after) ? Number(after) : (after ?? 0);
-  if (Number.isSafeInteger(count) && (count as number) >= 0) return count as number;
+  if (after === undefined || after === null) return 0;
+  const isDecimal = typeof after === "string" && /^\d*$/.test(after);
+  const count = isDecimal ? Number(after) : after;
+  if (typeof count === "number" && Number.isSafeInteger(count) && count >= 0) return count;
   const message = `after must be a count of records, or its decimal text, not ${JSON.stringify(after)}.`;
   throw Object.assign(new RangeError(message), { status: 400, code: "invalid_request", expose: true });
 }
@@ -49,9 +53,12 @@ function readRecords(source: LineSource): AsyncGenerator<RunOutputRecord, void> 
   /** The rest of the current batch, last first. */
   let batch: string[] = [];
   const read = () => {
-    const lines = batch.length === 0 && source.read();
-    if (lines) batch = splitLines(withoutBoundaries(lines)).reverse();
-    return batch.length > 0 ? decodeRecord<RunOutputRecord>(batch.pop() as string) : undefined;
+    if (batch.length === 0) {
+      const lines = source.read();
+      if (lines) batch = splitLines(withoutBoundaries(lines)).reverse();
+    }
+    const line = batch.pop();
+    return line === undefined ? undefined : decodeRecord<RunOutputRecord>(line);
   };
   return iterate(mapSource(source, read));
 }

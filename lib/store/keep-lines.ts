@@ -1,5 +1,5 @@
 import type { LineQueue } from "../lines/line-queue.js";
-import type { Lines } from "../lines/lines.js";
+import { type Lines, NO_LINES } from "../lines/lines.js";
 import { encodeRecord } from "../records/encode-record.js";
 import { maskedError } from "../records/to-record.js";
 import { toError } from "../sdk/errors.js";
@@ -11,37 +11,44 @@ export function errorLine(code: RunErrorCode): Lines {
   return { text: encodeRecord(maskedError(code)), count: 1 };
 }
 
+/** Lines that wait to be stored. Their count tells the last batch from the others. */
+export type UnstoredLines = Pick<LineQueue, "read" | "unread" | "ended" | "closed" | "close" | "onReadable">;
+
 /** Moves a run's lines into the backend. Those that come during an append wait, and go together. */
 export function keepLines(
-  lines: LineQueue,
+  lines: UnstoredLines,
   writer: RunWriter,
   onStored: () => void,
   onFailure: (error: Error) => void,
 ): void {
   let isAppending = false;
   const fail = (thrown: unknown) => onFailure(toError(thrown));
-  /* c8 ignore next 4: only Redis makes its appends wait, and its tests are in test:e2e */
-  const resume = (): void => {
-    isAppending = false;
-    append();
-  };
+  const hasWork = () => !lines.closed && (lines.unread > 0 || lines.ended);
 
-  function append(): void {
+  function appendAll(): void {
     try {
-      while (!isAppending && !lines.closed && (lines.unread > 0 || lines.ended)) {
-        const batch = lines.read() ?? { text: "", count: 0 };
-        const isLast = lines.ended && lines.unread === 0;
-        const appended = writer.append(batch, isLast);
-        isAppending = appended !== undefined;
-        if (isLast) lines.close();
-        appended?.then(isLast ? onStored : resume, fail);
-        if (isLast && !appended) onStored();
-      }
+      while (!isAppending && hasWork()) appendBatch();
     } catch (thrown) {
       fail(thrown);
     }
   }
 
-  lines.onReadable = append;
-  append();
+  function appendBatch(): void {
+    const batch = lines.read() ?? NO_LINES;
+    const isLast = lines.ended && lines.unread === 0;
+    const appended = writer.append(batch, isLast);
+    if (isLast) lines.close();
+    if (appended) {
+      isAppending = true;
+      appended.then(isLast ? onStored : resume, fail);
+    } else if (isLast) onStored();
+  }
+
+  function resume(): void {
+    isAppending = false;
+    appendAll();
+  }
+
+  lines.onReadable = appendAll;
+  appendAll();
 }

@@ -1,6 +1,6 @@
 // A store as it serves an owner that keeps a lasting copy of each run's lines elsewhere. The store then only makes
 // following and cancelling faster, so nothing here waits for the backend, or fails with it.
-import type { LineSource, OpenLines } from "../lines/lines.js";
+import { type LineSource, NO_LINES, type OpenLines } from "../lines/lines.js";
 import type { RunsInFlight } from "../run/runs-in-flight.js";
 import type { Backend } from "./backend.js";
 import { deferred } from "./deferred.js";
@@ -94,7 +94,7 @@ export function lineStoreOn(backend: Backend, inFlight: RunsInFlight, isClosed: 
   function follow(runId: string, fallback: OpenLines): OpenLines {
     const run = running.get(runId);
     if (run) return (after) => run.open(after);
-    const { openShared } = backend;
+    const openShared = backend.openShared?.bind(backend);
     if (!openShared) return fallback;
     return (after) => followBoth(openShared(runId, after), fallback, after);
   }
@@ -112,7 +112,7 @@ export function lineStoreOn(backend: Backend, inFlight: RunsInFlight, isClosed: 
 /** Moves lines into `run` as they come. It reads one batch ahead, so that the last batch is appended as the last. */
 function copyLines(source: LineSource, run: MemoryRun, onEnd: () => void): void {
   source.onReadable = () => {
-    let lines = source.read() ?? { text: "", count: 0 };
+    let lines = source.read() ?? NO_LINES;
     for (let next = source.read(); next; next = source.read()) {
       run.append(lines, false);
       lines = next;

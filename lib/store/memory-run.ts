@@ -37,7 +37,9 @@ export class MemoryRun implements FoundRun {
   /** Returns some of the lines after the first `position`, or `undefined` if there are none. */
   linesAfter(position: number): Lines | undefined {
     const page = this.#pageAfter(position);
-    return page && skipLines(page, position - (page.last - page.count));
+    if (!page) return undefined;
+    const before = page.last - page.count;
+    return skipLines(page, position - before);
   }
 
   open(after: number): LineSource {
@@ -64,12 +66,15 @@ export class MemoryRun implements FoundRun {
   #joinSmall(): void {
     const small = this.#pages.splice(this.#pages.length - this.#small);
     this.#small = 0;
-    if (small.length > 0) this.#pages.push({ ...joinLines(small), last: (small.at(-1) as Page).last });
+    const latest = small.at(-1);
+    if (latest) this.#pages.push({ ...joinLines(small), last: latest.last });
   }
 
+  /** Finds the page that has the line after `position`, by bisection. */
   #pageAfter(position: number): Page | undefined {
     if (position >= this.count) return undefined;
-    let [low, high] = [0, this.#pages.length];
+    let low = 0;
+    let high = this.#pages.length;
     while (low < high) {
       const middle = (low + high) >>> 1;
       if ((this.#pages[middle] as Page).last > position) high = middle;

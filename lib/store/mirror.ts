@@ -1,7 +1,7 @@
 import { BATCH_LENGTH, joinLines, type Lines } from "../lines/lines.js";
 import type { Backend, RunWriter } from "./backend.js";
 import { deferred } from "./deferred.js";
-import { errorLine } from "./keep-lines.js";
+import { errorLine, keepLines, type UnstoredLines } from "./keep-lines.js";
 import type { MemoryRun } from "./memory-run.js";
 
 /** The copying of one run into a backend. */
@@ -22,69 +22,28 @@ export function mirrorRun(
   run: MemoryRun,
   cancel: () => Promise<boolean>,
 ): Mirror {
-  const source = run.open(0);
+  const lines = new UncopiedLines(run);
   const over = deferred<void>();
   let writer: RunWriter | undefined;
-  let isOver = false;
-  let isAppending = false;
-  let count = 0;
 
   const created = backend.create(runId, { cancel, fail }).then((given) => {
     writer = given;
-    if (!writer) return stop();
-    source.onReadable = append;
-    append();
-  }, stop);
+    if (writer) keepLines(lines, writer, over.resolve, fail);
+    else fail();
+  }, fail);
 
-  function stop(): void {
-    isOver = true;
-    source.close();
+  function fail(): void {
+    if (!lines.closed) writer?.abandon(errorLine("run_lost"));
+    lines.close();
     over.resolve();
   }
 
-  function fail(): void {
-    if (!isOver) writer?.abandon(errorLine("run_lost"));
-    stop();
-  }
-
-  function append(): void {
-    while (!isOver && !isAppending && (count < run.count || source.ended)) {
-      const lines = readBatch();
-      count += lines.count;
-      const isLast = count === run.total;
-      try {
-        const appended = writer?.append(lines, isLast);
-        isAppending = appended !== undefined;
-        if (appended) appended.then(isLast ? stop : resume, fail);
-        else if (isLast) stop();
-      } catch {
-        fail();
-      }
-    }
-  }
-
-  function resume(): void {
-    isAppending = false;
-    append();
-  }
-
-  /** Joins the lines that came during the append before, so that they take one round trip. */
-  function readBatch(): Lines {
-    const batches: Lines[] = [];
-    let length = 0;
-    while (length < BATCH_LENGTH) {
-      const lines = source.read();
-      if (!lines) break;
-      batches.push(lines);
-      length += lines.text.length;
-    }
-    return joinLines(batches);
-  }
-
   return {
-    discard() {
-      isOver = true;
-      void created.then(() => writer?.discard(errorLine("run_failed"))).then(stop);
+    async discard() {
+      lines.close();
+      await created;
+      await writer?.discard(errorLine("run_failed"));
+      over.resolve();
     },
     async settled() {
       const timer = setTimeout(over.resolve, LONGEST_WAIT_MS);
@@ -92,4 +51,42 @@ export function mirrorRun(
       clearTimeout(timer);
     },
   };
+}
+
+/** Reads a run in memory. The lines that have come since the last read are joined, so that they take one round trip. */
+class UncopiedLines implements UnstoredLines {
+  closed = false;
+  onReadable = (): void => {};
+  readonly #run: MemoryRun;
+  #position = 0;
+
+  constructor(run: MemoryRun) {
+    this.#run = run;
+    run.open(0).onReadable = () => this.onReadable();
+  }
+
+  get unread(): number {
+    return this.#run.count - this.#position;
+  }
+
+  get ended(): boolean {
+    return this.#run.total !== undefined;
+  }
+
+  read(): Lines {
+    const batches: Lines[] = [];
+    let length = 0;
+    while (this.unread > 0 && length < BATCH_LENGTH) {
+      const lines = this.#run.linesAfter(this.#position) as Lines;
+      batches.push(lines);
+      length += lines.text.length;
+      this.#position += lines.count;
+    }
+    return joinLines(batches);
+  }
+
+  close(): void {
+    this.closed = true;
+    this.onReadable = () => {};
+  }
 }

@@ -150,7 +150,7 @@ export function storeOn(backend: Backend): RunStore {
     }
     done.resolve(keep(reading as Reading, writer, owner, stored));
 
-    const { open } = writer;
+    const open = writer.open.bind(writer);
     const lines: StoredLines = {
       after: 0,
       cancel: () => void owner.cancel(),
@@ -221,7 +221,7 @@ export function storeOn(backend: Backend): RunStore {
 /** Starts the log and the storing. Resolves once the last line is stored or given up, and never rejects. */
 function keep(reading: Reading, writer: RunWriter, owner: Owner, stored: Deferred<boolean>): Promise<void> {
   const { run, lines } = reading;
-  const { checkLease } = writer;
+  const checkLease = writer.checkLease?.bind(writer);
   if (checkLease) run.listen(({ type }) => type === "text_delta" || checkLease());
   checkLease?.();
   keepLines(lines, writer, () => stored.resolve(true), owner.fail);

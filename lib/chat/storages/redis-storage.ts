@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { RedisClient } from "../../store/redis/link.js";
+import type { RedisClient } from "../../store/redis/client.js";
 import { HEADLESS } from "./damage.js";
 import type { ChatStorage } from "./storage.js";
 

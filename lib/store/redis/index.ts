@@ -1,2 +1,2 @@
-export type { RedisClient } from "./link.js";
+export type { RedisClient } from "./client.js";
 export { createRedisRunStore, type RedisStoreOptions } from "./redis-store.js";

@@ -1,39 +1,16 @@
+// node-redis can reconnect by itself, but not in the way that a lease needs:
+// - It reconnects only when the socket closes or fails. After a failover or a dropped route, a socket can stay open
+//   and silent for minutes. `pingInterval` does not replace such a socket, and `socketTimeout` also closes one that
+//   is merely idle, as a subscriber's is.
+// - It rejects the commands that were awaiting a reply, since it cannot know that they are safe to repeat. Ours are.
+// - It does not try again after a reply such as LOADING, READONLY or OOM.
+// So a link needs its own retries and its own way to replace a connection, and it uses those for every break.
 import { AsyncResource } from "node:async_hooks";
 import { toError } from "../../sdk/errors.js";
+import { copyClient, destroyClient, type OwnClient, type RedisClient } from "./client.js";
 
-type ScriptCall = { keys: string[]; arguments: string[] };
-
-/** What the store uses of a node-redis client, cluster or sentinel. Described by shape, so that any modules fit. */
-export interface RedisClient {
-  readonly isOpen: boolean;
-  duplicate(overrides?: never): unknown;
-  eval(source: string, call: ScriptCall): Promise<unknown>;
-  evalSha(sha: string, call: ScriptCall): Promise<unknown>;
-}
-
-/** A client that the store has made for itself. */
-export interface OwnClient extends RedisClient {
-  connect(): Promise<unknown>;
-  destroy(): unknown;
-  unref?(): void;
-  select?(database: number): Promise<unknown>;
-  on(event: string, listener: () => void): unknown;
-  subscribe(channel: string, listener: (message: string) => void): Promise<unknown>;
-  unsubscribe(channel: string, listener: (message: string) => void): Promise<unknown>;
-}
-
-/** One connection of the store's own, which is replaced whenever it breaks or goes silent. */
-export interface Link {
-  /**
-   * Runs an operation, which must be safe to repeat. Rejects once Redis has been unusable for `leaseMs`.
-   * `lacksScript` is true for the try that follows a `NOSCRIPT` reply.
-   */
-  use<T>(operation: (client: OwnClient, lacksScript: boolean) => Promise<T>): Promise<T>;
-  /** Runs an operation that only the current connection needs, and that nobody waits for. */
-  ifConnected(operation: (client: OwnClient) => Promise<unknown>): void;
-  /** Drops the connection now, if nothing needs it. */
-  release(): void;
-}
+/** Sends a command, which must be safe to repeat. `lacksScript` is true for the try that follows a `NOSCRIPT` reply. */
+type Send<T> = (client: OwnClient, lacksScript: boolean) => Promise<T>;
 
 /** What a link asks and reports. */
 export interface LinkHooks {
@@ -47,145 +24,186 @@ export interface LinkHooks {
   onChange?(): void;
 }
 
+interface Connection {
+  client: OwnClient;
+  ready: Promise<unknown>;
+  isReady: boolean;
+}
+
+/** A call of `use` that has no answer yet. */
 interface Operation {
-  attempt(lacksScript?: boolean): void;
-  giveUp(): void;
-  /** Ticks are counted in place of time, so that a blocked event loop is not taken for a silent Redis. */
+  send: Send<unknown>;
+  resolve(reply: unknown): void;
+  reject(error: Error): void;
+  tries: number;
+  lastError: Error | undefined;
+  /** Its age. Ticks are counted in place of time, so that a blocked event loop is not taken for a silent Redis. */
   ticks: number;
   /** Unset while it waits to be tried again. */
   sentAtTick: number | undefined;
 }
 
 const RETRY_MS = 50;
+const LONGEST_TICK_MS = 250;
 const LONGEST_SILENCE_MS = 2000;
-/** A cluster and a sentinel reconnect by themselves, and each has its own events for that. */
-const CHANGE_EVENTS = ["error", "node-error", "client-error", "topology-change"];
+const MOST_PATIENCE = 4;
 /** The replies that no retry will change. */
 const FORBIDDEN = /^(NOPERM|WRONGPASS|NOAUTH)\b|^ERR (ACL failure|.*The user executing the script can't)/;
-
-/** Opens a connection with the user's settings. With one of its own, the store waits behind no other command. */
-export function openLink(user: RedisClient, leaseMs: number, hooks: LinkHooks): Link {
-  const tickMs = Math.min(leaseMs / 10, 250);
-  const pending = new Set<Operation>();
-  let current: { client: OwnClient; ready: Promise<unknown>; isReady: boolean } | undefined;
-  let timer: NodeJS.Timeout | undefined;
-  /** Doubles with each connection that is dropped unanswered, since a large line can take long. */
-  let patience = 1;
-
-  // A socket holds the `AsyncLocalStorage` values of whoever opens it, so it is opened as the store's creator.
-  const open = AsyncResource.bind(() => {
-    drop();
-    const { socket } = (user as { options?: { socket?: object } }).options ?? {};
-    const client = user.duplicate({
-      // The link retries and times out by itself, and expects replies as text.
-      socket: { ...socket, reconnectStrategy: false, socketTimeout: undefined },
-      commandOptions: { timeout: undefined },
-    } as never) as OwnClient;
-    for (const event of CHANGE_EVENTS)
-      client.on(event, () => current?.client === client && hooks.onChange?.());
-    // An operation, a run or a follower has a timer that keeps the process alive; an idle store should not.
-    client.unref?.();
-    const opened = { client, isReady: false, ready: client.connect().then(() => hooks.prepare(client)) };
-    opened.ready
-      .then(
-        () => (opened.isReady = true),
-        () => current === opened && drop(),
-      )
-      // A connection that was still being made when it was dropped would otherwise stay open.
-      .then(() => current === opened || destroy(client));
-    timer ??= setInterval(tick, tickMs).unref();
-    current = opened;
-    return opened;
-  });
-
-  function drop(): void {
-    if (current) destroy(current.client);
-    current = undefined;
-  }
-
-  function release(): void {
-    if (pending.size > 0 || hooks.isNeeded()) return;
-    drop();
-    clearInterval(timer);
-    timer = undefined;
-  }
-
-  function tick(): void {
-    const silentTicks = (Math.min(leaseMs / 4, LONGEST_SILENCE_MS) * patience) / tickMs;
-    let isSilent = false;
-    for (const operation of pending) {
-      isSilent ||= operation.ticks - (operation.sentAtTick ?? Infinity) >= silentTicks;
-      if (++operation.ticks * tickMs > leaseMs) operation.giveUp();
-    }
-    if (isSilent) {
-      patience = Math.min(2 * patience, 4);
-      drop();
-      hooks.onTrouble();
-      hooks.onChange?.();
-      for (const operation of pending) operation.attempt();
-    }
-    if (pending.size === 0) timer?.unref();
-    release();
-  }
-
-  function use<T>(send: (client: OwnClient, lacksScript: boolean) => Promise<T>): Promise<T> {
-    return new Promise((resolve, reject) => {
-      let attempts = 0;
-      let cause: Error | undefined;
-      const fail = (message: string): void => {
-        pending.delete(operation);
-        reject(new Error(`${message}${cause ? `: ${cause.message || cause.name}` : "."}`, { cause }));
-      };
-      const succeed = (reply: T): void => {
-        patience = 1;
-        pending.delete(operation);
-        resolve(reply);
-      };
-      const operation: Operation = {
-        ticks: 0,
-        sentAtTick: undefined,
-        giveUp: () => fail(`The run store could not use Redis for ${leaseMs} ms (leaseMs)`),
-        attempt(lacksScript = false) {
-          const attempt = ++attempts;
-          const isLatest = () => attempt === attempts && pending.has(operation);
-          operation.sentAtTick = operation.ticks;
-          const { client, ready, isReady } =
-            current && (!current.isReady || current.client.isOpen) ? current : open();
-          timer?.ref();
-          (isReady ? send(client, lacksScript) : ready.then(() => send(client, lacksScript))).then(
-            succeed,
-            (thrown) => {
-              if (!isLatest()) return;
-              cause = toError(thrown);
-              if (!lacksScript && cause.message.startsWith("NOSCRIPT")) return operation.attempt(true);
-              if (FORBIDDEN.test(cause.message)) return fail(NEEDS_PERMISSION);
-              operation.sentAtTick = undefined;
-              hooks.onTrouble();
-              setTimeout(() => isLatest() && operation.attempt(), RETRY_MS);
-            },
-          );
-        },
-      };
-      pending.add(operation);
-      operation.attempt();
-    });
-  }
-
-  open();
-  return {
-    use,
-    release,
-    ifConnected(send) {
-      const { client, ready } = current ?? {};
-      ready?.then(() => send(client as OwnClient)).catch(() => {});
-    },
-  };
-}
-
 const NEEDS_PERMISSION =
   "The run store's Redis user needs permission for scripts, the keys ~run-output-stream:* and the Pub/Sub channels &run-output-stream:*";
 
-function destroy(client: OwnClient): void {
-  // It throws or rejects for a client that is closed already.
-  (async () => client.destroy())().catch(() => {});
+/** One connection of the store's own, so that it waits behind no other command. It is replaced if it breaks or goes silent. */
+export class Link {
+  readonly #user: RedisClient;
+  readonly #leaseMs: number;
+  readonly #tickMs: number;
+  readonly #hooks: LinkHooks;
+  readonly #pending = new Set<Operation>();
+  #current: Connection | undefined;
+  #ticker: NodeJS.Timeout | undefined;
+  /** Multiplies the silence that is allowed. It doubles with each silent connection, since a large line can take long. */
+  #patience = 1;
+  /** A socket holds the `AsyncLocalStorage` values of whoever opens it, so each is opened as the store's creator. */
+  readonly #replaceConnection = AsyncResource.bind(() => this.#connect());
+
+  constructor(user: RedisClient, leaseMs: number, hooks: LinkHooks) {
+    this.#user = user;
+    this.#leaseMs = leaseMs;
+    this.#tickMs = Math.min(leaseMs / 10, LONGEST_TICK_MS);
+    this.#hooks = hooks;
+    this.#connect();
+  }
+
+  /** Sends until there is an answer. Rejects once Redis has been unusable for `leaseMs`. */
+  use<T>(send: Send<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const operation: Operation = {
+        send,
+        resolve: resolve as Operation["resolve"],
+        reject,
+        tries: 0,
+        lastError: undefined,
+        ticks: 0,
+        sentAtTick: undefined,
+      };
+      this.#pending.add(operation);
+      this.#try(operation);
+    });
+  }
+
+  /** Sends what only the current connection needs, and nobody waits for. */
+  ifConnected(send: (client: OwnClient) => Promise<unknown>): void {
+    if (!this.#current) return;
+    const { client, ready } = this.#current;
+    ready.then(() => send(client)).catch(() => {});
+  }
+
+  /** Drops the connection now, if nothing needs it. */
+  release(): void {
+    if (this.#pending.size > 0 || this.#hooks.isNeeded()) return;
+    this.#disconnect();
+    clearInterval(this.#ticker);
+    this.#ticker = undefined;
+  }
+
+  #connect(): Connection {
+    this.#disconnect();
+    const isCurrent = () => this.#current?.client === client;
+    const client: OwnClient = copyClient(this.#user, () => {
+      if (isCurrent()) this.#hooks.onChange?.();
+    });
+    const ready = client.connect().then(() => this.#hooks.prepare(client));
+    const connection = { client, ready, isReady: false };
+    ready.then(
+      () => {
+        connection.isReady = true;
+        // A connection that was still being made when it was dropped would otherwise stay open.
+        if (!isCurrent()) void destroyClient(client);
+      },
+      () => {
+        if (isCurrent()) this.#current = undefined;
+        void destroyClient(client);
+      },
+    );
+    this.#ticker ??= setInterval(() => this.#tick(), this.#tickMs).unref();
+    this.#current = connection;
+    return connection;
+  }
+
+  #disconnect(): void {
+    if (this.#current) void destroyClient(this.#current.client);
+    this.#current = undefined;
+  }
+
+  #usableConnection(): Connection {
+    const current = this.#current;
+    const hasBroken = current?.isReady && !current.client.isOpen;
+    return current && !hasBroken ? current : this.#replaceConnection();
+  }
+
+  #try(operation: Operation, lacksScript = false): void {
+    operation.tries++;
+    operation.sentAtTick = operation.ticks;
+    const { tries } = operation;
+    const isLatestTry = () => tries === operation.tries && this.#pending.has(operation);
+
+    const { client, ready, isReady } = this.#usableConnection();
+    this.#ticker?.ref();
+    const send = () => operation.send(client, lacksScript);
+    const reply = isReady ? send() : ready.then(send);
+
+    const onError = (thrown: unknown): void => {
+      if (!isLatestTry()) return;
+      operation.lastError = toError(thrown);
+      const { message } = operation.lastError;
+      if (!lacksScript && message.startsWith("NOSCRIPT")) this.#try(operation, true);
+      else if (FORBIDDEN.test(message)) this.#giveUp(operation, NEEDS_PERMISSION);
+      else {
+        operation.sentAtTick = undefined;
+        this.#hooks.onTrouble();
+        setTimeout(() => {
+          if (isLatestTry()) this.#try(operation);
+        }, RETRY_MS);
+      }
+    };
+    reply.then((answer) => this.#succeed(operation, answer), onError);
+  }
+
+  #succeed(operation: Operation, reply: unknown): void {
+    this.#patience = 1;
+    this.#pending.delete(operation);
+    operation.resolve(reply);
+  }
+
+  #giveUp(operation: Operation, why: string): void {
+    const cause = operation.lastError;
+    const message = cause ? `${why}: ${cause.message || cause.name}` : `${why}.`;
+    this.#pending.delete(operation);
+    operation.reject(new Error(message, { cause }));
+  }
+
+  /** Ages the operations, gives up on those that are a lease old, and replaces a connection that has gone silent. */
+  #tick(): void {
+    const allowedSilenceMs = Math.min(this.#leaseMs / 4, LONGEST_SILENCE_MS) * this.#patience;
+    let isSilent = false;
+    for (const operation of this.#pending) {
+      const { ticks, sentAtTick = ticks } = operation;
+      if ((ticks - sentAtTick) * this.#tickMs >= allowedSilenceMs) isSilent = true;
+      operation.ticks++;
+      if (operation.ticks * this.#tickMs > this.#leaseMs) {
+        this.#giveUp(operation, `The run store could not use Redis for ${this.#leaseMs} ms (leaseMs)`);
+      }
+    }
+    if (isSilent) this.#leaveSilentConnection();
+    if (this.#pending.size === 0) this.#ticker?.unref();
+    this.release();
+  }
+
+  #leaveSilentConnection(): void {
+    this.#patience = Math.min(2 * this.#patience, MOST_PATIENCE);
+    this.#disconnect();
+    this.#hooks.onTrouble();
+    this.#hooks.onChange?.();
+    for (const operation of this.#pending) this.#try(operation);
+  }
 }

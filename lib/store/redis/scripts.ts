@@ -5,6 +5,7 @@
 //   stop   "1" once someone has asked for the run to be cancelled, and then the owner's token with its answer.
 // The first argument is the token, which distinguishes a run from a later one with the same id.
 import { createHash } from "node:crypto";
+import type { Lines } from "../../lines/lines.js";
 
 /** A Lua script, and the digest that Redis knows it by. */
 export interface Script {
@@ -14,14 +15,18 @@ export interface Script {
 
 /** The most bytes that a follower is sent at once, unless one line is longer. */
 export const PAGE_BYTES = 65_536;
-/** What RENEW gives in place of the number of stored records. */
-export const [LOST, ENDED] = [-1, -2];
+/** What RENEW gives in place of the number of stored records, for a run that Redis has lost or ended as lost. */
+export const LOST = -1;
+/** Likewise, for a run whose last lines are stored. */
+export const ENDED = -2;
 
 const PREFIX = "run-output-stream:";
 
 /** Returns a run's keys. The braces put them into one cluster slot, and the encoding keeps the id inside them. */
 export function keysOf(runId: string): string[] {
-  return ["lines", "lease", "stop"].map((name) => `${PREFIX}{${encodeURIComponent(runId) || "%"}}:${name}`);
+  // Redis ignores braces with nothing between them. No id is encoded as "%".
+  const hashTag = encodeURIComponent(runId) || "%";
+  return ["lines", "lease", "stop"].map((name) => `${PREFIX}{${hashTag}}:${name}`);
 }
 
 /** Returns the channel on which a run's followers hear of its lines, or its owner of a cancel. */
@@ -32,10 +37,12 @@ export function channelOf(token: string, topic: "lines" | "stop" | "probe"): str
 const NAMES = "local lines, lease, stop, token = KEYS[1], KEYS[2], KEYS[3], ARGV[1]\n";
 
 const HELPERS = `
+-- Gives the token of the run that has the id.
 local function owner()
   local first = redis.call('XRANGE', lines, '0-1', '0-1')[1]
   return first and first[2][2]
 end
+-- Gives the N and the K of an entry's id.
 local function position(entry)
   local last, kind = string.match(entry[1], '(%d+)-(%d+)')
   return last, tonumber(kind)
@@ -115,10 +122,28 @@ redis.call('DEL', lease)
 redis.call('PEXPIRE', lines, keep)
 return 1`);
 
-/**
- * Arguments: the token of a run to end if it has no lease, and the line to end it on; both may be "".
- * Gives the token, "live", "unowned" or "ended", and the number of records. Gives nothing for an unknown run.
- */
+/** What a message from APPEND says. */
+export interface News {
+  /** The number of records before these lines. */
+  before: number;
+  lines: Lines;
+  isEnd: boolean;
+}
+
+/** Reads a message from APPEND. Gives `undefined` for one without lines, as is sent for those that are too large. */
+export function readMessage(message: string): News | undefined {
+  const match = /^(\d+)-(\d) (\d+)\n/.exec(message);
+  if (!match) return undefined;
+  const [header, last, kind, from] = match;
+  const before = Number(from);
+  const lines = { text: message.slice(header.length), count: Number(last) - before };
+  return { before, lines, isEnd: kind === "2" };
+}
+
+/** What FIND gives. It is empty for an unknown run. */
+export type FindReply = [token?: string, state?: "live" | "unowned" | "ended", count?: string];
+
+/** Arguments: the token of a run to end if it has no lease, and the line to end it on; both may be "". */
 export const FIND = script(`${HELPERS}
 local found = owner()
 if not found then return {} end
@@ -127,10 +152,15 @@ if found == token and select(2, latest()) == 1 then declareLost(ARGV[2]) end
 local last, kind = latest()
 return {found, kind > 1 and 'ended' or 'unowned', last}`);
 
-/**
- * Arguments: token, after, and the line with which to end a run that has no lease, or "" not to.
- * Gives "gone", "more", "live", "lost" or "ended"; the number of the last record read; their text; the lease's time left.
- */
+/** What READ gives. `last` is the number of the last record in `text`. */
+export type Page = [
+  state: "gone" | "more" | "live" | "lost" | "ended",
+  last?: string,
+  text?: string,
+  leaseLeftMs?: number,
+];
+
+/** Arguments: token, after, and the line with which to end a run that has no lease, or "" not to. */
 export const READ = script(`${HELPERS}
 if owner() ~= token then return {'gone'} end
 local last, texts, size, count = ARGV[2], {}, 0, 1
