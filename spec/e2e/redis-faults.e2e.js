@@ -5,6 +5,7 @@ import { createClientPool } from "redis";
 import { openRunLog, toSseResponse } from "run-output-stream";
 import { uiMessages } from "run-output-stream/ai-sdk";
 import { createRedisRunStore } from "run-output-stream/redis";
+import { checkAtOnce } from "../support/check-at-once.js";
 import { ALL, collect, drain, ofType, rejection, sink, textOf, until } from "../support/observe.js";
 import { startProxy, startRedis } from "../support/redis.js";
 import { defer } from "../support/resources.js";
@@ -299,16 +300,6 @@ describe("the Redis store under faults", () => {
       if (answer === false && errors.length === 0) expect(status).to.equal("completed");
     }
 
-    const drawn = fc.sample(plans, {
-      seed: Number(process.env.PROPERTY_SEED ?? 1),
-      numRuns: Number(process.env.PROPERTY_RUNS ?? 60),
-    });
-    while (drawn.length > 0) {
-      await Promise.all(
-        drawn
-          .splice(0, 4)
-          .map((plan) => play(plan).catch((cause) => expect.fail(`${JSON.stringify(plan)}: ${cause.stack}`))),
-      );
-    }
+    await checkAtOnce(plans, { count: 60, atOnce: 10 }, play);
   }).timeout(900_000);
 });

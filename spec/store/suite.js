@@ -4,6 +4,7 @@ import { expect } from "chai";
 import fc from "fast-check";
 import { openRunLog, sendNdjson, sendSse, toNdjsonResponse, toSseResponse } from "run-output-stream";
 import { readRunOutput } from "run-output-stream/client";
+import { checkAtOnce } from "../support/check-at-once.js";
 import {
   ALL,
   collect,
@@ -18,7 +19,6 @@ import {
   until,
   untilCollected,
 } from "../support/observe.js";
-import { check } from "../support/property.js";
 import { runPlans, startPlan } from "../support/random-runs.js";
 import { listen } from "../support/resources.js";
 import {
@@ -79,7 +79,7 @@ export function behavesLikeAStore(open) {
     const records = await collect(await other.follow(runId));
     expect(typesOf(records)).to.deep.equal(["tool_call", "tool_output", "text_delta", "error"]);
     expect(JSON.stringify(records)).not.to.include("SECRET");
-    expect(out.records().map((record) => record.runId)).to.deep.equal(Array(4).fill(runId));
+    expect(out.records().map((record) => record.runId)).to.deep.equal(Array(6).fill(runId));
   });
 
   it("stores the last record only after onEnd, and ends without one that map drops", async () => {
@@ -395,7 +395,8 @@ export function behavesLikeAStore(open) {
     const cuts = fc.array(fc.record({ sse: fc.boolean(), bytes: fc.nat(400), breaks: fc.boolean() }), {
       maxLength: 6,
     });
-    await check(fc.tuple(runPlans, cuts), async ([plan, connections]) => {
+    // The reader pauses before it resumes, so the cases run side by side.
+    await checkAtOnce(fc.tuple(runPlans, cuts), { count: 150, atOnce: 50 }, async ([plan, connections]) => {
       const { runId } = await owner.start(await startPlan(plan), { ...plan.options, onError() {} });
       const left = [...connections];
       async function* connect(after) {
