@@ -4,7 +4,8 @@ import Keyv from "keyv";
 import { mapStorage } from "run-output-stream/chat";
 import { asks, openChats, said, text } from "../support/chats.js";
 import { intercepted, slowStorage } from "../support/hard-storage.js";
-import { rejection, textOf } from "../support/observe.js";
+import { locate } from "../support/locate.js";
+import { collect, rejection, textOf } from "../support/observe.js";
 import { fail, makeTool } from "../support/script.js";
 
 const boom = new Error("boom");
@@ -58,6 +59,53 @@ describe("the stored samples", () => {
       "user",
       "assistant",
     ]);
+  });
+
+  // Release 0.4 wrote these: an edit came with a page's result, which shifted the references of the new turn.
+  describe("of format 2 with shifted references", () => {
+    const long = (word) => `${word} `.repeat(60).trim();
+    const brief = (value) => JSON.parse(JSON.stringify(value).replaceAll(/(\w+)( \1){59}/g, "$1"));
+    const openShifted = () =>
+      openChats(
+        [["Done."]],
+        { tools: [locate(), asks("refund", () => long("refunded"))] },
+        { storage: sample("format-2-shifted") },
+      );
+    const shown = async (chats, chatId) =>
+      (await chats.turns(chatId, { all: true }))
+        .slice(1)
+        .map(({ message, view }) =>
+          brief([message.content, ...view.parts.map((part) => part.text ?? part.output)]),
+        );
+
+    it("read right again, and so does a later turn on the same base", async () => {
+      const { chats } = openShifted();
+      expect(await shown(chats, "answered")).to.deep.equal([
+        ["question", "answer"],
+        ["question", "again"],
+      ]);
+      expect(brief(said(await chats.history("answered")))).to.deep.equal([
+        "user question",
+        "assistant again",
+      ]);
+    });
+
+    it("read right where the turn was read again and added to", async () => {
+      expect(await shown(openShifted().chats, "left")).to.deep.equal([
+        ["question", "answer", "second"],
+        ["next", "Next."],
+      ]);
+    });
+
+    it("go on from their pause", async () => {
+      const { chats, input } = openShifted();
+      const { approvalId } = (await chats.turns("paused"))[0].view.parts[1];
+      await collect(await chats.send("paused", { decisions: [{ approvalId, approved: true }] }));
+      expect([brief(input()), await shown(chats, "paused")]).to.deep.equal([
+        ["user question", "assistant answer", "call refund", "result refunded"],
+        [["question", "answer", "refunded", "Done."]],
+      ]);
+    });
   });
 
   // These were written by release 0.3.0, which has this view and this history of each.
