@@ -90,9 +90,9 @@ describe("the stored samples", () => {
       ]);
     });
 
-    it("read right where the turn was read again and added to", async () => {
+    it("read right where a later message has left their pause", async () => {
       expect(await shown(openShifted().chats, "left")).to.deep.equal([
-        ["question", "answer", "second"],
+        ["question", "answer", null],
         ["next", "Next."],
       ]);
     });

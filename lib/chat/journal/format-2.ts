@@ -26,45 +26,28 @@ export async function inFormat3(
   readTurn: (turn: number) => Promise<AnyEntry[]>,
 ): Promise<FactsEntry[]> {
   const converted: FactsEntry[] = [];
-  let convert: ReturnType<typeof turnConverter> | undefined;
+  let sharedCount = 0;
   for (const entry of entries) {
     if (entry.format !== undefined) {
       converted.push(entry);
       continue;
     }
-    if (!convert || entry.turn !== converted.at(-1)?.turn) {
-      const baseEntries = entry.base ? await readTurn(entry.base) : [];
-      convert = turnConverter(baseEntries as Format2Entry[], entry.base === entry.turn - 1);
-    }
-    converted.push(convert(entry));
+    const { turn, leaseMs, base, facts, shared: own = [] } = entry;
+    if (turn !== converted.at(-1)?.turn) sharedCount = 0;
+    const inherited = base ? valuesCountedBy(turn, (await readTurn(base)) as Format2Entry[]) : [];
+    const shared = [...inherited, ...own];
+    converted.push({ format: CHAT_FORMAT, turn, leaseMs, adds: facts, sharedFrom: sharedCount, shared });
+    sharedCount += shared.length;
   }
   return converted;
 }
 
 /**
- * Returns the function that converts a turn's entries, in order.
- *
- * A turn that left its base's pause was written together with the base's last entry, and its writer did not count the
- * shared values of that entry. Whoever read the turn again, to go on from its own pause, did count them.
+ * Returns the shared values of a turn's base, as the turn's writer counted them. A turn that left its base's pause was
+ * written in one append with the base's last entry, and its writer did not count the values of that entry.
  */
-function turnConverter(baseEntries: Format2Entry[], followsBase: boolean) {
-  const wasLeft = followsBase && baseEntries.at(-1)?.facts[0]?.type === "left";
-  const own: unknown[] = [];
-  let base = sharedValuesOf(wasLeft ? baseEntries.slice(0, -1) : baseEntries);
-  let isFirst = true;
-
-  return ({ turn, leaseMs, facts, shared = [] }: Format2Entry): FactsEntry => {
-    const entry = { format: CHAT_FORMAT, turn, leaseMs, adds: facts } as const;
-    const wasReadAgain = wasLeft && (facts[0]?.type === "run" || facts[0]?.type === "left");
-    const sharedFrom = base.length + own.length;
-    for (const value of shared) own.push(value);
-    if (!isFirst && !wasReadAgain) return { ...entry, sharedFrom, shared };
-    if (wasReadAgain) base = sharedValuesOf(baseEntries);
-    isFirst = false;
-    return { ...entry, sharedFrom: 0, shared: [...base, ...own] };
-  };
-}
-
-function sharedValuesOf(entries: Format2Entry[]): unknown[] {
-  return entries.flatMap(({ shared = [] }) => shared);
+function valuesCountedBy(turn: number, baseEntries: Format2Entry[]): unknown[] {
+  const isWrittenWithTurn = (entry: Format2Entry) =>
+    entry.turn === turn - 1 && entry.facts[0]?.type === "left";
+  return baseEntries.filter((entry) => !isWrittenWithTurn(entry)).flatMap(({ shared = [] }) => shared);
 }
