@@ -28,20 +28,26 @@ describe("recorded provider streams", () => {
       const expected = api === "chat" ? readChat(events) : readResponses(events);
       const provider = await startProvider(expected.answers);
       const result = await start([], { model: provider[api], tools: expected.tools });
-      const options = { ...EVERYTHING, emitErrors: true };
+      const options = { ...EVERYTHING, emitModelRequests: true, emitErrors: true };
       const lines = toRunOutputReadable(result, options).pipe(createNdjsonTransform({ detail: "full" }));
       const records = parseLines(await text(lines));
       const last = records.at(-1);
 
       expect(textOf(records)).to.equal(expected.text);
       expect(textOf(records, "reasoning_delta")).to.equal(expected.reasoning);
-      expect(ofType(records, "message_start")).to.have.length(expected.messages);
+      expect(ofType(records, "message_start").map(({ phase }) => phase)).to.deep.equal(expected.phases);
+      const requests = ofType(records, "model_request").map(({ model, usage }) => ({ model, usage }));
+      expect(requests).to.deep.equal(expected.answers.map(requestOf));
       for (const [client, open] of Object.entries(frontEnds)) {
         const again = await startProvider(expected.answers);
         const page = await open(() => start([], { model: again[api], tools: expected.tools }), EVERYTHING);
         expect(await page.ask(), client).to.deep.equal(summarize(records.reduce(reduceRun, undefined)));
       }
-      if (expected.failed) return expect(last.error.code).to.equal("run_failed");
+      if (expected.failed) {
+        // The one recorded failure is an empty account.
+        expect(last.error).to.include({ code: "run_failed" }).and.not.have.property("retryable");
+        return;
+      }
 
       expect(last, last.error?.message).to.include({ type: "completed", ...expected.ending });
       expect(last.toolCalls).to.have.length(expected.calls.length);
@@ -78,6 +84,34 @@ function expectProgress(records, { calls, pieces }) {
       ["preparing", "running", "finished"].map((stage) => ({ type: "tool_progress", item, stage })),
     );
   }
+}
+
+/** Reads the model and the usage out of a response's own events, in either API. */
+function requestOf(answer) {
+  const bodies = answer.map((event) => event.response ?? event);
+  const usage = bodies.findLast((body) => body.usage)?.usage;
+  const inputDetails = usage?.input_tokens_details ?? usage?.prompt_tokens_details;
+  const outputDetails = usage?.output_tokens_details ?? usage?.completion_tokens_details;
+  return {
+    model: bodies.findLast((body) => body.model)?.model,
+    usage: {
+      requests: answer.at(-1).type === "response.failed" && !usage ? 0 : 1,
+      inputTokens: usage?.input_tokens ?? usage?.prompt_tokens ?? 0,
+      outputTokens: usage?.output_tokens ?? usage?.completion_tokens ?? 0,
+      totalTokens: usage?.total_tokens ?? 0,
+      cachedTokens: inputDetails?.cached_tokens ?? 0,
+      reasoningTokens: outputDetails?.reasoning_tokens ?? 0,
+    },
+  };
+}
+
+/** Lists the phase of each message of a response that has text. */
+function phasesIn(answer) {
+  const indexes = new Set(ofType(answer, "response.output_text.delta").map((event) => event.output_index));
+  const items = ofType(answer, "response.output_item.done");
+  return [...indexes].map(
+    (index) => items.find((event) => event.output_index === index)?.item.phase ?? undefined,
+  );
 }
 
 function toCitation({ url, title, file_id, filename, container_id, start_index, end_index }) {
@@ -120,11 +154,11 @@ function readChat(events) {
   const finishReason =
     calls.length > 0 ? "stop" : choices.findLast((choice) => choice.finish_reason).finish_reason;
   return {
-    answers: [events, [chunk({ content: "Done." }, "stop")]],
+    answers: calls.length > 0 ? [events, [chunk({ content: "Done." }, "stop")]] : [events],
     tools: [...new Set(calls.map(({ name }) => name))].map((name) => makeTool(name)),
     text: said.join(""),
     reasoning: joined((delta) => delta.reasoning ?? delta.reasoning_content),
-    messages: said.length,
+    phases: said.map(() => undefined),
     citations: choices
       .flatMap(({ delta }) => delta.annotations ?? [])
       .map(({ url_citation }) => toCitation(url_citation)),
@@ -146,14 +180,12 @@ function readResponses(events) {
   const all = answers.flat();
   const paused = output.at(-1)?.type === "mcp_approval_request";
   const lastMessage = ofType(outputOf(all), "message").at(-1);
-  const messagesIn = (answer) =>
-    new Set(ofType(answer, "response.output_text.delta").map((e) => e.output_index));
   return {
     answers,
     tools: (events[0].response.tools ?? []).flatMap((declared) => toTools(declared, output)),
     text: textOf(all, "response.output_text.delta"),
     reasoning: all.map(({ type, delta }) => (/reasoning.*\.delta$/.test(type) ? delta : "")).join(""),
-    messages: answers.reduce((sum, answer) => sum + messagesIn(answer).size, 0),
+    phases: answers.flatMap(phasesIn),
     citations: ofType(all, "response.output_text.annotation.added").map(({ annotation }) =>
       toCitation(annotation),
     ),

@@ -1,5 +1,6 @@
 import { Transform } from "node:stream";
 import { text } from "node:stream/consumers";
+import { RunContext } from "@openai/agents";
 import { expect } from "chai";
 import {
   createNdjsonTransform,
@@ -10,7 +11,7 @@ import {
 import { createChats } from "run-output-stream/chat";
 import { reduceRun } from "run-output-stream/client";
 import { parseRecords, sent } from "../support/observe.js";
-import { makeAgent, stream } from "../support/script.js";
+import { call, fail, gate, makeAgent, makeTool, stream } from "../support/script.js";
 
 const USAGE = {
   requests: 1,
@@ -24,11 +25,14 @@ const read = async (stored) => parseRecords(await toNdjsonResponse(await stored)
 const copier = () =>
   new Transform({ objectMode: true, transform: (event, _, done) => done(null, { ...event }) });
 
+const failingAgent = () =>
+  makeAgent([[call("f", "c1")], [fail(new Error("boom"))]], { tools: [makeTool("f")] });
+
 const adapters = {
   "a pipe with a stage that copies events": async (agent, options) =>
     parseRecords(
       await text(
-        toRunOutputReadable(await stream(agent), options)
+        toRunOutputReadable(await stream(agent), { emitErrors: true, ...options })
           .pipe(copier())
           .pipe(createNdjsonTransform()),
       ),
@@ -55,5 +59,42 @@ describe("emitUsage", () => {
       expect(records.at(-1)).to.deep.equal({ ...plain.at(-1), usage: USAGE });
       expect(records.reduce(reduceRun, undefined).usage).to.deep.equal(USAGE);
     });
+
+    it(`adds the usage to the error record of ${name}`, async () => {
+      const plain = await send(failingAgent(), { onError() {} });
+      const records = await send(failingAgent(), { onError() {}, emitUsage: true });
+      expect(plain.at(-1)).to.have.all.keys("type", "error");
+      expect(records.at(-1)).to.deep.equal({ ...plain.at(-1), usage: USAGE });
+    });
   }
+
+  it("is not needed at the full detail, also where onEnd fails a run that had completed", async () => {
+    const failed = await sent(stream(failingAgent()), { detail: "full" });
+    const spoilt = await sent(stream(makeAgent([["ok"]])), {
+      detail: "full",
+      onEnd: fail(new Error("boom")),
+    });
+    expect(failed.at(-1)).to.deep.include({ type: "error", usage: USAGE });
+    expect(spoilt.at(-1)).to.deep.include({ type: "error", usage: USAGE });
+  });
+});
+
+describe("an outcome", () => {
+  /** Plays a second run on a context, so that `usage` and `spent` differ. */
+  async function outcomeOf(lastStep, options) {
+    const context = new RunContext();
+    await sent(stream(makeAgent([["ok"]]), { context }));
+    const agent = makeAgent([[call("f", "c1")], [lastStep]], { tools: [makeTool("f")] });
+    let outcome;
+    await sent(stream(agent, { context }), { ...options, onEnd: (given) => (outcome = given) });
+    return [outcome.status, outcome.spent.totalTokens, outcome.usage.totalTokens];
+  }
+
+  it("has what its run alone spent, however it ended", async () => {
+    const [held, controller] = [gate(), new AbortController()];
+    held.reached.then(() => controller.abort());
+    expect(await outcomeOf("ok")).to.deep.equal(["completed", 10, 15]);
+    expect(await outcomeOf(fail(new Error("boom")))).to.deep.equal(["failed", 5, 10]);
+    expect(await outcomeOf(held.model, { signal: controller.signal })).to.deep.equal(["cancelled", 5, 10]);
+  });
 });

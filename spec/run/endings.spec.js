@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { Agent, MemorySession, run } from "@openai/agents";
 import { assistantMessage, ScriptedModel } from "@openai/agents/testing";
 import { expect } from "chai";
@@ -32,10 +31,12 @@ const hundredCalls = numbered(100).map((_, index) => call("find", `c${index}`));
 
 describe("how a run ends", () => {
   describe("on a failure", () => {
-    it("gives a reader that takes 20 ms an event every delta, then the same error", async () => {
+    it("gives a reader that is slower than the run every delta, then the same error", async () => {
       const boom = new Error("boom");
       const result = await start([[...numbered(10), fail(boom)]]);
-      const { events, error } = await drain(toRunOutputEvents(result), () => sleep(20));
+      const { events, error } = await drain(toRunOutputEvents(result), () =>
+        result.completed.catch(nextTurn),
+      );
       expect(events.map((event) => event.delta)).to.deep.equal(numbered(10));
       expect(error).to.equal(boom);
     });
