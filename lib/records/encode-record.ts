@@ -2,12 +2,25 @@ import { encodeValue, isContainer, MAX_DEPTH, replaceHalfPairs, TOO_LARGE } from
 
 /** What `readRunOutput` accepts by default, less room for a framing's prefix. */
 const MAX_LENGTH = 64 * 2 ** 20 - 64;
-/** The fields that hold a tool's data or a file, and those that lead to them. */
-const TOOL_VALUES = new Set(["output", "arguments", "data", "url"]);
-const HOLDERS = new Set(["item", "event", "toolCalls", "interruptions", "history"]);
+/** The fields that hold a tool's data or a file. Only these give way in a line that is too long. */
+const TOOL_VALUE_FIELDS = new Set(["output", "arguments", "data", "url"]);
+/** The fields that those can be inside of. */
+const HOLDER_FIELDS = new Set(["item", "event", "toolCalls", "interruptions", "history"]);
 /** Valid in JSON strings, but line breaks to some readers. */
-const LINE_BREAKS = ["\u0085", "\u2028", "\u2029"];
+const LINE_BREAKS = [
+  { character: "\u0085", escaped: "\\u0085" },
+  { character: "\u2028", escaped: "\\u2028" },
+  { character: "\u2029", escaped: "\\u2029" },
+];
 const NEEDS_ESCAPE = /["\\\p{Control}\p{Surrogate}\u2028\u2029]/u;
+const DELTA_START = '{"type":"text_delta","delta":"';
+
+/** A line that is being written, in pieces. */
+interface Draft {
+  pieces: string[];
+  /** The indexes of the pieces that are tool values. */
+  toolValues: number[];
+}
 
 /** A tool's value that has been encoded already. It goes into a record in the value's place. */
 export class EncodedValue {
@@ -17,8 +30,6 @@ export class EncodedValue {
     this.json = json;
   }
 }
-
-const DELTA_START = '{"type":"text_delta","delta":"';
 
 /** Returns a string as JSON. Most deltas need no escape, and are quoted faster by hand. */
 export function quote(text: string): string {
@@ -31,9 +42,8 @@ export function decodeRecord<TRecord>(json: string): TRecord {
     json.startsWith(DELTA_START) &&
     json.indexOf('"', DELTA_START.length) === json.length - 2 &&
     !json.includes("\\");
-  return isPlainDelta
-    ? ({ type: "text_delta", delta: json.slice(DELTA_START.length, -2) } as TRecord)
-    : JSON.parse(json);
+  if (!isPlainDelta) return JSON.parse(json);
+  return { type: "text_delta", delta: json.slice(DELTA_START.length, -2) } as TRecord;
 }
 
 /** Returns the line of a text delta. Nearly every line is one, and it needs none of the care below. */
@@ -44,44 +54,55 @@ export function encodeDelta(delta: string): string {
 
 /** Returns a record as one line of JSON, with its LF. */
 export function encodeRecord(record: object): string {
-  const pieces: string[] = [];
-  /** Where in `pieces` the tool values are. */
-  const toolValues: number[] = [];
-
-  /** Writes a record, or a part of one that may hold tool values, a field at a time. */
-  const write = (holder: unknown, depth: number, ancestors: unknown[]): void => {
-    const fields = depth < MAX_DEPTH && !ancestors.includes(holder) ? fieldsOf(holder) : undefined;
-    if (!fields) {
-      pieces.push(ancestors.includes(holder) ? '"[Circular]"' : (encodeValue(holder, depth) ?? "null"));
-      return;
-    }
-    const isArray = Array.isArray(holder);
-    pieces.push(isArray ? "[" : "{");
-    for (const [index, [key, value]] of fields.entries()) {
-      pieces.push(`${index > 0 ? "," : ""}${isArray ? "" : `${encodeValue(key, 0)}:`}`);
-      if (isArray || HOLDERS.has(key)) write(value, depth + 1, [...ancestors, holder]);
-      else {
-        const json = value instanceof EncodedValue ? value.json : encodeValue(value, depth + 1);
-        if (TOOL_VALUES.has(key)) toolValues.push(pieces.length);
-        pieces.push(json ?? "null");
-      }
-    }
-    pieces.push(isArray ? "]" : "}");
-  };
-  write(record, 0, []);
-
+  const draft: Draft = { pieces: [], toolValues: [] };
+  writeHolder(draft, record, []);
+  const { pieces, toolValues } = draft;
   pieces.push("\n");
   // An escape makes six characters of one.
-  if (lengthOf(pieces) * 6 > MAX_LENGTH) return makeFit(pieces.map(escapeLineBreaks), toolValues).join("");
+  const mayBeTooLong = lengthOf(pieces) * 6 > MAX_LENGTH;
+  if (mayBeTooLong) return makeFit(pieces.map(escapeLineBreaks), toolValues).join("");
   // Unlike `join`, `+` does not copy a large value.
   return escapeLineBreaks(pieces.reduce((line, piece) => line + piece));
+}
+
+/** Writes a record, or a part of one that may hold tool values, a field at a time. */
+function writeHolder(draft: Draft, holder: unknown, ancestors: unknown[]): void {
+  const { pieces } = draft;
+  if (ancestors.includes(holder)) {
+    pieces.push('"[Circular]"');
+    return;
+  }
+  const depth = ancestors.length;
+  const fields = depth < MAX_DEPTH ? fieldsOf(holder) : undefined;
+  if (!fields) {
+    pieces.push(encodeValue(holder, depth) ?? "null");
+    return;
+  }
+  const isArray = Array.isArray(holder);
+  const path = [...ancestors, holder];
+  let separator = "";
+  pieces.push(isArray ? "[" : "{");
+  for (const [key, value] of fields) {
+    pieces.push(isArray ? separator : `${separator}${quote(key)}:`);
+    separator = ",";
+    if (isArray || HOLDER_FIELDS.has(key)) writeHolder(draft, value, path);
+    else writeField(draft, key, value, depth + 1);
+  }
+  pieces.push(isArray ? "]" : "}");
+}
+
+function writeField({ pieces, toolValues }: Draft, key: string, value: unknown, depth: number): void {
+  const json = value instanceof EncodedValue ? value.json : encodeValue(value, depth);
+  if (TOOL_VALUE_FIELDS.has(key)) toolValues.push(pieces.length);
+  pieces.push(json ?? "null");
 }
 
 /** Replaces the largest tool values by a marker, until a reader would take the line. */
 function makeFit(pieces: string[], toolValues: number[]): string[] {
   const lengthAt = (index: number) => (pieces[index] as string).length;
   let excess = lengthOf(pieces) - MAX_LENGTH;
-  for (const index of toolValues.sort((a, b) => lengthAt(b) - lengthAt(a))) {
+  const largestFirst = toolValues.toSorted((a, b) => lengthAt(b) - lengthAt(a));
+  for (const index of largestFirst) {
     if (excess <= 0 || lengthAt(index) <= TOO_LARGE.length) break;
     excess -= lengthAt(index) - TOO_LARGE.length;
     pieces[index] = TOO_LARGE;
@@ -94,11 +115,11 @@ function lengthOf(pieces: string[]): number {
 }
 
 function escapeLineBreaks(json: string): string {
-  return LINE_BREAKS.filter((character) => json.includes(character)).reduce(
-    (text, character) =>
-      text.replaceAll(character, `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`),
-    json,
-  );
+  let text = json;
+  for (const { character, escaped } of LINE_BREAKS) {
+    if (text.includes(character)) text = text.replaceAll(character, escaped);
+  }
+  return text;
 }
 
 /** Returns the fields that JSON would write; `undefined` unless it is a plain object or array that can be read. */

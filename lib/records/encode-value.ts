@@ -19,10 +19,11 @@ const BACKSLASH_OR_HALF_PAIR = /\\\\|\\ud[89a-f][0-9a-f]{2}/g;
 export function encodeValue(value: unknown, depth: number): string | undefined {
   try {
     // toPlain copies the value, which most values do not need.
-    const json: string | undefined = JSON.stringify(isPlain(value, depth) ? value : toPlain(value, depth));
+    const plain = isPlain(value, depth) ? value : toPlain(value, depth);
+    const json: string | undefined = JSON.stringify(plain);
     return json && replaceHalfPairs(json);
   } catch (error) {
-    // The first is a string past the engine's limit; the second, a getter that threw only when read again.
+    // A RangeError is a string past the engine's limit. Anything else is a getter that threw only when read again.
     return error instanceof RangeError ? TOO_LARGE : '"[Unreadable]"';
   }
 }
@@ -59,14 +60,20 @@ export function isContainer(value: unknown): value is Record<string, unknown> {
 function isPlain(root: unknown, rootDepth: number): boolean {
   let objects = 0;
   const check = (value: unknown, depth: number): boolean => {
-    if (typeof value !== "object")
-      return typeof value !== "bigint" && typeof value !== "function" && typeof value !== "symbol";
+    if (typeof value !== "object") return isJsonPrimitive(value);
     if (!isContainer(value)) return value === null || value.constructor === Date;
+    objects++;
     // A cycle ends here, too.
-    if (depth >= MAX_DEPTH || ++objects > MAX_REPEATS) return false;
+    if (depth >= MAX_DEPTH || objects > MAX_REPEATS) return false;
     if (Array.isArray(value)) {
-      for (const element of value) if (!check(element, depth + 1)) return false;
-    } else for (const key in value) if (!check(value[key], depth + 1)) return false;
+      for (const element of value) {
+        if (!check(element, depth + 1)) return false;
+      }
+      return true;
+    }
+    for (const key in value) {
+      if (!check(value[key], depth + 1)) return false;
+    }
     return true;
   };
   try {
@@ -74,6 +81,10 @@ function isPlain(root: unknown, rootDepth: number): boolean {
   } catch {
     return false;
   }
+}
+
+function isJsonPrimitive(value: unknown): boolean {
+  return typeof value !== "bigint" && typeof value !== "function" && typeof value !== "symbol";
 }
 
 /** Copies a value into one that JSON can hold. */
@@ -87,7 +98,10 @@ function toPlain(root: unknown, rootDepth: number): unknown {
     try {
       const value: unknown = Reflect.get(holder, key);
       if (typeof value !== "object" || value === null) return fromPrimitive(value);
-      if (seen.has(value) && ++repeats > MAX_REPEATS) return "[Repeated]";
+      if (seen.has(value)) {
+        repeats++;
+        if (repeats > MAX_REPEATS) return "[Repeated]";
+      }
       if (ancestors.has(value)) return "[Circular]";
       seen.add(value);
       return copyChildren(value, isContainer(value) ? value : convert(value), depth);
@@ -104,7 +118,8 @@ function toPlain(root: unknown, rootDepth: number): unknown {
     ancestors.add(original);
     const children = keys.map((key) => copy(converted, key, depth + 1));
     ancestors.delete(original);
-    return isArray ? children : Object.fromEntries(keys.map((key, index) => [key, children[index]]));
+    if (isArray) return children;
+    return Object.fromEntries(keys.map((key, index) => [key, children[index]]));
   };
 
   return copy([root], 0, rootDepth);
@@ -133,5 +148,6 @@ function convert(value: object, useToJson = true): unknown {
 
   // A promise, a Response or a class with private fields has content, but shows no keys.
   const className = Object.getPrototypeOf(value)?.constructor?.name ?? "Object";
-  return className !== "Object" && Object.keys(value).length === 0 ? `[${className}]` : value;
+  const hidesContent = className !== "Object" && Object.keys(value).length === 0;
+  return hidesContent ? `[${className}]` : value;
 }

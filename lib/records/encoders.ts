@@ -7,9 +7,9 @@ import { type Detail, RecordMaker } from "./to-record.js";
 /** Options of `createNdjsonTransform`. */
 export interface NdjsonOptions {
   /** `"full"` adds history, usage, each call's data and the error's own message. @defaultValue "public" */
-  detail?: Detail;
+  detail?: Detail | undefined;
   /** Replaces a record, or drops it by returning `undefined`. The record is a plain JSON copy, safe to change. */
-  map?: (record: RunOutputRecord, event: RunOutputEvent | RunErrorEvent) => object | undefined;
+  map?: ((record: RunOutputRecord, event: RunOutputEvent | RunErrorEvent) => object | undefined) | undefined;
 }
 
 /** Returns an event's line, or `undefined` to drop it. It throws only what the user's `map` causes. */
@@ -28,18 +28,21 @@ export function wireEncoder(
   }
   checkCallbacks({ map });
   const records = new RecordMaker(detail);
-  const encode = (event: RunOutputEvent | RunErrorEvent) =>
-    event.type === "text_delta" && typeof event.delta === "string"
-      ? encodeDelta(event.delta)
-      : encodeRecord(records.toRecord(event));
+  const encode = (event: RunOutputEvent | RunErrorEvent) => {
+    if (event.type === "text_delta" && typeof event.delta === "string") return encodeDelta(event.delta);
+    return encodeRecord(records.toRecord(event));
+  };
   const encodeMapped = withMap(encode, map);
-  if (!hasBoundaries) return encodeMapped;
+  return hasBoundaries ? withBoundaries(encodeMapped, Boolean(map)) : encodeMapped;
+}
 
+/** Writes each boundary before the next record that is not dropped, on that record's line. A CR ends each one. */
+function withBoundaries<TEvent>(encode: Encoder<TEvent>, hidesArguments: boolean): Encoder<TEvent> {
   /** The boundaries since the last record that `map` let through. */
   let prefix = "";
   return (event, boundaries) => {
-    for (const boundary of boundaries ?? []) prefix += encodeBoundary(boundary, Boolean(map));
-    const line = encodeMapped(event);
+    for (const boundary of boundaries ?? []) prefix += `${encodeBoundary(boundary, hidesArguments)}\r`;
+    const line = encode(event);
     if (line === undefined || !prefix) return line;
     const whole = prefix + line;
     prefix = "";
@@ -47,12 +50,12 @@ export function wireEncoder(
   };
 }
 
+/** @param hidesArguments there is a `map`, which may hide a call's arguments but is not shown a boundary. */
 function encodeBoundary(boundary: Boundary, hidesArguments: boolean): string {
-  if (boundary.type !== "resumed") return `${JSON.stringify(boundary)}\r`;
-  const interruptions = boundary.interruptions.map((call) =>
-    hidesArguments ? { ...call, arguments: undefined } : call,
-  );
-  return `${encodeRecord({ ...boundary, interruptions }).slice(0, -1)}\r`;
+  if (boundary.type !== "resumed") return JSON.stringify(boundary);
+  let { interruptions } = boundary;
+  if (hidesArguments) interruptions = interruptions.map((call) => ({ ...call, arguments: undefined }));
+  return encodeRecord({ ...boundary, interruptions }).trimEnd();
 }
 
 /**

@@ -49,8 +49,8 @@ export function toOutcome(
 ): RunOutcome {
   const done = { history, toolCalls, usage, spent, ...(runId && { runId }) };
   if (ending.status === "completed") return { ...ending, ...done };
-  const reason = abortReasonOf(ending.error);
-  if (ending.status !== "failed")
-    return { status: ending.status, ...(reason && { reason }), partialText, ...done };
-  return { status: "failed", error: ending.error, code: codeOf(ending.error), partialText, ...done };
+  const { status, error } = ending;
+  if (status === "failed") return { status, error, code: codeOf(error), partialText, ...done };
+  const reason = abortReasonOf(error);
+  return { status, ...(reason && { reason }), partialText, ...done };
 }

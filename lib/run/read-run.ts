@@ -1,26 +1,18 @@
 import { randomUUID } from "node:crypto";
 import { cancelIfRefused } from "../sdk/claim.js";
 import { reportError, toError } from "../sdk/errors.js";
-import type {
-  AnyAgent,
-  LastEvent,
-  LiveEvent,
-  RunEvent,
-  RunOutputOptions,
-  StreamedRun,
-} from "../sdk/events.js";
+import type { AnyAgent, LastEvent, LiveEvent, RunOutputOptions, StreamedRun } from "../sdk/events.js";
 import { bufferLimit, checkCallbacks, checkDelays, checkSignal } from "../sdk/options.js";
-import { withFilesApart } from "../sdk/tools/files.js";
 import type { Boundary } from "../wire/records.js";
 import { type Ending, type RunOutcome, toLastEvent } from "./outcome.js";
 import { Run } from "./run.js";
 import { callHandler } from "./runs-in-flight.js";
-import { isSelected, limitUnread } from "./selection.js";
+import { limitUnread, selectEvents } from "./selection.js";
 
 /** Names and describes one run in a log. */
 export interface RunLogEntry {
   /** Set on each of the run's records in a log, and on its outcome. @defaultValue a UUID */
-  runId?: string;
+  runId?: string | undefined;
   /** Your own data, written on the `started` record. */
   meta?: unknown;
 }
@@ -28,16 +20,19 @@ export interface RunLogEntry {
 /** The options of a run, whatever reads it. */
 export interface RunOptions<TAgent extends AnyAgent = AnyAgent> extends RunOutputOptions, RunLogEntry {
   /** Cancels the run when it aborts. */
-  signal?: AbortSignal;
+  signal?: AbortSignal | undefined;
   /** Called once, and awaited before the last event. If it throws, the last event is an error. */
-  onEnd?(outcome: RunOutcome<TAgent>): unknown;
+  onEnd?: Handler<RunOutcome<TAgent>> | undefined;
   /** Called for a failed run, and with the error of `onEnd`, `map`, `log` or a store. By default it prints the stack. */
-  onError?(error: Error): unknown;
+  onError?: Handler<Error> | undefined;
   /** Also writes the run to this log, with the log's own events and `map`. */
-  log?: { write(result: StreamedRun, entry?: RunLogEntry): Promise<unknown> };
+  log?: { write(result: StreamedRun, entry?: RunLogEntry): Promise<unknown> } | undefined;
   /** How long the log and `onEnd` of a cancelled run wait for the tools still running. @defaultValue 10,000 */
-  toolGraceMs?: number;
+  toolGraceMs?: number | undefined;
 }
+
+/** Declared as a method, so that options for one agent can be passed where those for any agent are expected. */
+type Handler<TArgument> = { handle(argument: TArgument): unknown }["handle"];
 
 /** Takes the events of a run that its options select. Each comes with the boundaries that precede it. */
 export interface Reader {
@@ -53,6 +48,7 @@ export interface Reading {
   fail(error: Error): void;
   /** Starts the log. Resolves once the log, `onEnd` and the reader have had the ending, and never rejects. */
   finish(overrides?: Pick<RunOptions, "runId" | "onEnd">): Promise<void>;
+  /** Resolves once the run has ended. */
   outcome(): Promise<RunOutcome>;
 }
 
@@ -73,39 +69,26 @@ export function checkRunOptions(options: RunOptions): void {
     throw new TypeError("log must be what openRunLog returned, or a wrapper with its write method.");
   }
   checkSignal(signal);
-  if (holdText !== undefined && typeof holdText !== "boolean")
+  if (holdText !== undefined && typeof holdText !== "boolean") {
     throw new TypeError("holdText must be true or false.");
+  }
 }
 
 /** Checks the options and gives a run its one reader. If it throws for an option, the run has been cancelled. */
-export function readRun(result: StreamedRun, { ...options }: RunOptions, reader: Reader): Reading {
+export function readRun(result: StreamedRun, givenOptions: RunOptions, reader: Reader): Reading {
+  // The caller may reuse its object for another run.
+  const options = { ...givenOptions };
   cancelIfRefused(result, () => checkRunOptions(options));
-  const { log, meta, signal } = options;
   /** The last event reports the first of these. */
   const errors: Error[] = [];
-  let boundaries: Boundary[] | undefined;
   let runId: string | undefined;
 
   const add = limitUnread(bufferLimit(options), (error) => run.fail(error), reader.add);
-  const run: Run = new Run(result, select, options.holdText);
+  const selection = selectEvents(options, add);
+  const run: Run = new Run(result, selection.take, options.holdText);
   run.toolGraceMs = options.toolGraceMs;
-  run.needsOutcome = Boolean(options.onEnd || log);
-  run.cancelOn(signal);
-
-  function select(event: RunEvent): void {
-    if (isSelected(event, options)) {
-      const before = boundaries;
-      boundaries = undefined;
-      add(options.emitFiles ? withFilesApart(event) : event, before);
-    } else if (event.type === "resumed") {
-      // The client has seen only the calls that asked for approval, unless these options sent it others.
-      const sawCalls = options.emitToolCalls || options.emitToolProgress;
-      const finished = sawCalls || options.emitToolOutputs ? event.finished : [];
-      boundaries = [{ ...event, finished, running: sawCalls ? event.running : [] }];
-    } else if ((event as RunEvent).type === "step_start" || (event as RunEvent).type === "message_start") {
-      boundaries = [...(boundaries ?? []).filter(({ type }) => type !== event.type), event];
-    }
-  }
+  run.needsOutcome = Boolean(options.onEnd || options.log);
+  run.cancelOn(options.signal);
 
   function fail(error: Error): void {
     if (errors.includes(error)) return;
@@ -114,25 +97,22 @@ export function readRun(result: StreamedRun, { ...options }: RunOptions, reader:
     reportError(error, options.onError);
   }
 
-  const withErrors = (ending: Ending): Ending =>
-    errors[0] ? { status: "failed", error: errors[0] } : ending;
+  function withErrors(ending: Ending): Ending {
+    const [error] = errors;
+    return error ? { status: "failed", error } : ending;
+  }
 
-  async function finish({ onEnd, ...entry }: RunOptions): Promise<void> {
-    runId = log ? runIdOf(entry) : entry.runId;
-    const logged =
-      log &&
-      callHandler(() => log.write(result, { runId, meta })).then(undefined, (thrown) => {
-        const error = toError(thrown);
-        run.fail(error);
-        return error;
-      });
+  async function finish(settings: RunOptions): Promise<void> {
+    const { log, meta, onEnd } = settings;
+    runId = log ? runIdOf(settings) : settings.runId;
+    const logging = log && writeToLog(run, log, { runId, meta });
     const ending = await run.ended;
     if (ending.status === "failed") {
       // The run's own error leads, even if another came while its tools were awaited: it may withdraw the text.
       fail(ending.error);
       errors.unshift(ending.error);
     }
-    const logError = logged && (await logged);
+    const logError = logging && (await logging);
     if (logError) fail(logError);
     try {
       if (onEnd) await callHandler(() => onEnd(run.outcome(withErrors(ending), runId)));
@@ -140,7 +120,7 @@ export function readRun(result: StreamedRun, { ...options }: RunOptions, reader:
       fail(toError(thrown));
     }
     const last = toLastEvent(withErrors(ending), run.sdk.usage);
-    await reader.end(options.emitUsage ? { ...last, emitUsage: true } : last, boundaries);
+    await reader.end(options.emitUsage ? { ...last, emitUsage: true } : last, selection.pendingBoundaries());
   }
 
   return {
@@ -151,6 +131,25 @@ export function readRun(result: StreamedRun, { ...options }: RunOptions, reader:
       run.handled = handled;
       return handled;
     },
-    outcome: async () => run.outcome(withErrors(await run.ended), runId),
+    async outcome() {
+      const ending = await run.ended;
+      return run.outcome(withErrors(ending), runId);
+    },
   };
+}
+
+/** Resolves once the log has the run's last record. If the log fails, it stops the run and resolves with the error. */
+async function writeToLog(
+  run: Run,
+  log: NonNullable<RunOptions["log"]>,
+  entry: RunLogEntry,
+): Promise<Error | undefined> {
+  try {
+    await callHandler(() => log.write(run.result, entry));
+    return undefined;
+  } catch (thrown) {
+    const error = toError(thrown);
+    run.fail(error);
+    return error;
+  }
 }

@@ -6,7 +6,7 @@ import { sendSignal } from "../sdk/tools/tool-signals.js";
 /**
  * Reports from inside a function tool, as the `data` of a `tool_progress` event. The event holds a copy, so
  * the tool may go on to change its object.
- * It does nothing if the run has no adapter, or once the tool has finished.
+ * It does nothing if this library is not reading the run, or once the tool has finished.
  *
  * @param details the third argument of the tool's `execute`.
  */

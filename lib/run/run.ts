@@ -13,24 +13,24 @@ export const DEFAULT_GRACE_MS = 10_000;
 const watched = new WeakMap<object, Run>();
 
 /**
- * One run, read as fast as it comes up to its one ending. It has at most one reader, which starts the watch.
- * A log may join it at any time.
+ * One run of the SDK, which is read as fast as it comes and has exactly one ending. A run has at most one reader,
+ * which is given to the constructor. You can attach a log at any time.
  */
 export class Run {
   /** Resolves after every live event. It never rejects. */
   readonly ended: Promise<Ending>;
-  /** When the watch began, by `Date.now()`. */
+  /** When we began to read the run, by `Date.now()`. */
   readonly startedAt = Date.now();
   /** Resolves once the run's log, `onEnd` and store are done, where it has those. */
   handled: Promise<unknown> = Promise.resolve();
   /** How long the ending of a stopped run waits for its tools. */
   toolGraceMs: number | undefined;
-  /** Someone will read the outcome, so that wait is on by default. */
+  /** Someone will read the outcome, so the ending waits for running tools even without a `toolGraceMs`. */
   needsOutcome = false;
   readonly result: StreamedRun;
   readonly sdk: SdkRun;
-  #listeners: Listener[] | undefined;
-  /** The events that a log records, each with the length of the text before it. */
+  #listeners: Listener[] = [];
+  /** For a log that is attached later: the events that it records, each with the length of the text before it. */
   readonly #past: { event: LiveEvent; time: number; textLength: number }[] = [];
   #ending: Ending | undefined;
   #summary: RunSummary | undefined;
@@ -43,7 +43,7 @@ export class Run {
   /** @throws TypeError if `result` is not a streamed result, or is being read already. */
   constructor(result: StreamedRun, reader?: (event: RunEvent) => void, holdText?: boolean) {
     this.sdk = new SdkRun(result, holdText, (event, audience) => {
-      if (audience !== "reader" && (event.type !== "text_delta" || this.#listeners)) this.#notify(event);
+      if (audience !== "reader") this.#notify(event);
       if (audience !== "log") reader?.(event);
     });
     this.result = result;
@@ -53,9 +53,8 @@ export class Run {
 
   /** What the run had said, done and used. Read it only once `ended` has resolved. */
   get summary(): RunSummary {
-    this.#summary ??= this.sdk.summarize(
-      this.#ending?.status === "completed" ? this.#ending.event : undefined,
-    );
+    const completed = this.#ending?.status === "completed" ? this.#ending.event : undefined;
+    this.#summary ??= this.sdk.summarize(completed);
     return this.#summary;
   }
 
@@ -64,13 +63,13 @@ export class Run {
     const { text } = this.sdk;
     let position = 0;
     for (const { event, time, textLength } of this.#past) {
-      if (textLength > position)
-        listener({ type: "text_delta", delta: text.slice(position, textLength) }, time);
+      const delta = text.slice(position, textLength);
+      if (delta) listener({ type: "text_delta", delta }, time);
       position = textLength;
       listener(event, time);
     }
     if (text.length > position) listener({ type: "text_delta", delta: text.slice(position) });
-    this.#listeners = [...(this.#listeners ?? []), listener];
+    this.#listeners = [...this.#listeners, listener];
   }
 
   /** Stops the run now, as a failure. Returns false, and does nothing, if its ending is already decided. */
@@ -78,7 +77,7 @@ export class Run {
     return this.#stop({ status: "failed", error });
   }
 
-  /** Likewise, on an `AbortError` that says "The run was cancelled because …". */
+  /** Stops the run as `fail` does, with an `AbortError` that says "The run was cancelled because …". */
   abort(
     status: "disconnected" | "cancelled",
     because: string,
@@ -105,7 +104,7 @@ export class Run {
 
   #notify(event: RunEvent): void {
     if (isAudited(event)) this.#past.push({ event, time: Date.now(), textLength: this.sdk.textLength });
-    for (const listener of this.#listeners ?? []) listener(event);
+    for (const listener of this.#listeners) listener(event);
   }
 
   #stop(stop: Stop): boolean {
@@ -116,19 +115,18 @@ export class Run {
   }
 
   async #watch(): Promise<Ending> {
-    let ending: Ending;
     try {
       const event = await this.sdk.read();
-      ending = this.#ending ??= { status: "completed", event };
+      this.#ending ??= { status: "completed", event };
     } catch (thrown) {
       this.fail(toError(thrown));
-      ending = this.#ending as Stop;
     }
+    let ending = this.#ending as Ending;
     if (ending.status !== "completed") {
       const graceMs = this.toolGraceMs ?? (this.needsOutcome ? DEFAULT_GRACE_MS : 0);
       // What the run died of matters more than why the rest of it could not be read.
-      const tripped = await this.sdk.recover(ending.error, graceMs).catch(() => {});
-      if (tripped) ending = { status: "failed", error: tripped };
+      const guardrailError = await this.sdk.recover(ending.error, graceMs).catch(() => {});
+      if (guardrailError) ending = { status: "failed", error: guardrailError };
     }
     this.sdk.close();
     return ending;

@@ -4,7 +4,7 @@ import type { Run } from "./run.js";
 /** Options of a log's or a store's `close`. */
 export interface CloseOptions {
   /** When it aborts, the runs in flight are cancelled. Each still gets its last record. */
-  signal?: AbortSignal;
+  signal?: AbortSignal | undefined;
 }
 
 const insideHandler = new AsyncLocalStorage<{ isRunning: boolean }>();
@@ -46,7 +46,9 @@ export function runsInFlight(): RunsInFlight {
       };
       if (signal?.aborted) cancel();
       signal?.addEventListener("abort", cancel);
-      await Promise.allSettled([closing, ...(insideHandler.getStore()?.isRunning ? [] : runs.keys())]);
+      // A `close` inside a run's handler would wait for that very run.
+      const awaited = insideHandler.getStore()?.isRunning ? [] : [...runs.keys()];
+      await Promise.allSettled([closing, ...awaited]);
       signal?.removeEventListener("abort", cancel);
       return closing;
     },

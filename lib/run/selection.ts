@@ -1,6 +1,7 @@
 import { tooSlowError } from "../sdk/errors.js";
 import type { LiveEvent, RunEvent, RunOutputOptions } from "../sdk/events.js";
-import { toolFiles } from "../sdk/tools/files.js";
+import { toolFiles, withFilesApart } from "../sdk/tools/files.js";
+import type { Boundary, ResumedBoundary } from "../wire/records.js";
 
 /** The option that adds each type of event. */
 export const EMIT_OPTIONS = {
@@ -13,24 +14,71 @@ export const EMIT_OPTIONS = {
   tool_progress: "emitToolProgress",
   file: "emitFiles",
   model_request: "emitModelRequests",
-} as const;
+} as const satisfies Record<Exclude<LiveEvent["type"], "text_delta">, keyof RunOutputOptions>;
 
 /** Returns whether `options` asks for an event. The same holds inside sub-agents. */
 export function isSelected(event: RunEvent, options: RunOutputOptions): event is LiveEvent {
   if (event.type === "text_delta") return true;
-  if (event.type === "step_start" || event.type === "resumed" || !options[EMIT_OPTIONS[event.type]])
-    return false;
-  if (event.type === "file") return !toolFiles.has(event) || Boolean(options.emitToolOutputs);
+  if (event.type === "step_start" || event.type === "resumed") return false;
+  if (!options[EMIT_OPTIONS[event.type]]) return false;
+  if (event.type === "file" && toolFiles.has(event)) return Boolean(options.emitToolOutputs);
   if (event.type !== "tool_progress") return true;
-  return event.event
-    ? isSelected(event.event, options)
-    : event.delta === undefined || Boolean(options.emitToolCalls);
+  if (event.event) return isSelected(event.event, options);
+  const isPieceOfArguments = event.delta !== undefined;
+  return !isPieceOfArguments || Boolean(options.emitToolCalls);
+}
+
+/** Passes on the events that a reader's options ask for. */
+export interface Selection {
+  take(event: RunEvent): void;
+  /** Returns the boundaries that no selected event has followed yet. */
+  pendingBoundaries(): Boundary[] | undefined;
+}
+
+/** Returns a selection that gives each event to `add`, with the boundaries since the event before. */
+export function selectEvents(
+  options: RunOutputOptions,
+  add: (event: LiveEvent, boundaries?: Boundary[]) => void,
+): Selection {
+  let pending: Boundary[] | undefined;
+
+  function keepIfBoundary(event: RunEvent): void {
+    if (event.type === "resumed") {
+      pending = [withKnownCalls(event, options)];
+    } else if (event.type === "step_start" || event.type === "message_start") {
+      // A step or a message that gave this reader no event is replaced by the next.
+      const others = pending?.filter(({ type }) => type !== event.type) ?? [];
+      pending = [...others, event];
+    }
+  }
+
+  return {
+    take(event) {
+      if (!isSelected(event, options)) return keepIfBoundary(event);
+      const boundaries = pending;
+      pending = undefined;
+      add(options.emitFiles ? withFilesApart(event) : event, boundaries);
+    },
+    pendingBoundaries: () => pending,
+  };
+}
+
+/** Before a pause, a client was sent only the calls that asked for approval, unless its options sent it others. */
+function withKnownCalls(boundary: ResumedBoundary, options: RunOutputOptions): ResumedBoundary {
+  const sawCalls = options.emitToolCalls || options.emitToolProgress;
+  const sawFinished = sawCalls || options.emitToolOutputs;
+  return {
+    ...boundary,
+    finished: sawFinished ? boundary.finished : [],
+    running: sawCalls ? boundary.running : [],
+  };
 }
 
 /**
  * Limits a consumer's unread events, since the SDK never slows the model. Past `limit` the run fails, and no
  * more are added.
  *
+ * @param fail returns false if the run's ending was already decided. Its last few events are then still added.
  * @param add queues an event, and returns how many are unread.
  */
 export function limitUnread<TEvent, TExtra>(
@@ -40,6 +88,8 @@ export function limitUnread<TEvent, TExtra>(
 ): (event: TEvent, extra?: TExtra) => void {
   let hasOverflowed = false;
   return (event, extra) => {
-    if (!hasOverflowed && add(event, extra) > limit) hasOverflowed = fail(tooSlowError(limit));
+    if (hasOverflowed) return;
+    const unread = add(event, extra);
+    if (unread > limit) hasOverflowed = fail(tooSlowError(limit));
   };
 }

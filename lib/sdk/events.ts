@@ -1,3 +1,10 @@
+// The events of a run. To add one:
+// 1. Declare its record in wire/records.ts, and add it to `LiveRecord`.
+// 2. Declare the event here, give it an option in `RunOutputOptions`, and add it to `RunOutputEvent`. The compiler
+//    then asks for its line in `EMIT_OPTIONS` (run/selection.ts) and in `toRecord` (records/to-record.ts).
+// 3. Publish it: in run-translator.ts, or from a provider's raw event through `ModelResponse` (models/response.ts).
+// 4. If it holds the model's words, make it wait for guardrails in text-hold.ts. If every log should have it, add
+//    it to `isAudited` (run/run.ts).
 import type { Agent, AgentInputItem, RunToolApprovalItem, StreamedRunResult } from "@openai/agents";
 import type {
   CitationEvent,
@@ -159,7 +166,10 @@ export type LiveEvent = Exclude<RunOutputEvent, CompletedEvent>;
 /** A live event, or a boundary between two. */
 export type RunEvent = LiveEvent | Boundary;
 
-/** Takes each event as it happens. One that is held comes twice: at once for the log, and later for the reader. */
+/**
+ * Takes each event as it happens. Without an `audience`, it is for both. One that waits for a guardrail comes twice:
+ * at once for the log, and later for the reader.
+ */
 export type Publish = (event: RunEvent, audience?: "log" | "reader") => void;
 
 /** A handoff keeps the context, but may change the output type. */

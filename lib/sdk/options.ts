@@ -14,7 +14,8 @@ export function bufferLimit({ maxBufferedEvents: limit = 1_000_000 }: RunOutputO
 /** Refuses an option that is set but is not a time that a timer can wait. */
 export function checkDelays(delays: Record<string, unknown>, least = 0): void {
   for (const [name, delay] of Object.entries(delays)) {
-    if (delay === undefined || (typeof delay === "number" && delay >= least && delay <= MAX_DELAY)) continue;
+    if (delay === undefined) continue;
+    if (typeof delay === "number" && delay >= least && delay <= MAX_DELAY) continue;
     throw new RangeError(`${name} must be a number from ${least} to ${MAX_DELAY}, not ${String(delay)}.`);
   }
 }

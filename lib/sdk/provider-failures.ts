@@ -110,8 +110,9 @@ export function sortFailure(error: Error): FailureKind {
   if (hasCodeIn(REQUEST_CODES)) return "request";
   if (status === 500 || hasCodeIn(SERVER_CODES)) return "either";
   if (causes.some(({ name }) => name === "TimeoutError")) return "outage";
-  // Another code, such as that of a bad certificate, may well be a setting's fault.
-  if (codes.length === 0 && causes.some(hadNoResponse)) return "outage";
+  // Any other code of the system's, such as that of a bad certificate, may well be a setting's fault.
+  const hasNamedCode = codes.some((code) => typeof code === "string");
+  if (!hasNamedCode && causes.some(hadNoResponse)) return "outage";
   return "unknown";
 }
 

@@ -1,6 +1,6 @@
 import type { RunUsage } from "../wire/answer.js";
 import type { StreamedRun } from "./events.js";
-import { combineUsage, type SdkUsage, toUsage } from "./usage.js";
+import { combineUsage, NO_USAGE, type SdkUsage, toUsage } from "./usage.js";
 
 /**
  * Measures what one run spends. The SDK keeps only a total for each context, which also holds what came before a
@@ -14,47 +14,76 @@ export interface SpendMeter {
   spent(): RunUsage;
 }
 
-/** By context: the runs whose SDK loop is still going, and whether each has ever had company. */
-const runsOnContext = new WeakMap<SdkUsage, Set<{ isAlone: boolean }>>();
+/** A run whose SDK loop is still going. */
+interface RunOnContext {
+  /** Another run has used the same `RunContext` at the same time. */
+  hasSharedContext: boolean;
+}
+
+/** The time in which at least one sub-agent is at work. */
+interface SubAgentPeriod {
+  atWork: number;
+  /** The context's total when the period began, and the responses that have been counted since. */
+  accountedFor: RunUsage;
+  /** One of the sub-agents lacks `reportSubAgent`, so its responses were not seen. */
+  hasUnreported: boolean;
+}
+
+/** By a context's usage, which is one object for all of its runs. */
+const runsOnContext = new WeakMap<SdkUsage, Set<RunOnContext>>();
 
 const add = (a: RunUsage, b: RunUsage) => combineUsage(a, b, (x, y) => x + y);
 const subtract = (a: RunUsage, b: RunUsage) => combineUsage(a, b, (x, y) => Math.max(x - y, 0));
-const NOTHING = toUsage({ requests: 0, inputTokens: 0, outputTokens: 0, totalTokens: 0 });
+const least = (a: RunUsage, b: RunUsage) => combineUsage(a, b, Math.min);
 
 /** Starts to measure a run. */
 export function meterSpend(result: StreamedRun): SpendMeter {
   const total = result.state.usage;
-  const runs = runsOnContext.get(total) ?? new Set();
-  const self = { isAlone: runs.size === 0 };
-  // Where there were several, they have already marked each other.
-  if (runs.size === 1) for (const other of runs) other.isAlone = false;
-  runsOnContext.set(total, runs.add(self));
-  const leave = () => runs.delete(self);
-  result.completed.then(leave, leave);
+  const run = joinContext(result);
+  let spent = toUsage(NO_USAGE);
+  let period: SubAgentPeriod | undefined;
 
-  let spent = NOTHING;
-  /** While sub-agents are at work: how many, and the part of the total that is not their unreported tokens. */
-  let window: { open: number; explained: RunUsage; hasSilent: boolean } | undefined;
+  /** A sub-agent that does not report shows only as growth of the total, and other runs make that grow too. */
+  function endPeriod({ accountedFor, hasUnreported }: SubAgentPeriod): void {
+    period = undefined;
+    if (!hasUnreported || run.hasSharedContext) return;
+    const unreported = subtract(toUsage(total), accountedFor);
+    spent = add(spent, unreported);
+  }
 
   return {
     count(response) {
       const usage = toUsage(response);
       spent = add(spent, usage);
-      if (window) window.explained = combineUsage(add(window.explained, usage), toUsage(total), Math.min);
+      if (!period) return;
+      // The stream is behind the total, which may have had this response when the period began.
+      period.accountedFor = least(add(period.accountedFor, usage), toUsage(total));
     },
-    // A sub-agent that does not report shows only as growth of the total, which is this run's only if it is alone.
     enterSubAgent() {
-      window ??= { open: 0, explained: toUsage(total), hasSilent: false };
-      const entered = window;
-      entered.open++;
+      period ??= { atWork: 0, accountedFor: toUsage(total), hasUnreported: false };
+      const entered = period;
+      entered.atWork++;
       return (hasReported) => {
-        entered.hasSilent ||= !hasReported;
-        if (--entered.open > 0) return;
-        window = undefined;
-        if (entered.hasSilent && self.isAlone)
-          spent = add(spent, subtract(toUsage(total), entered.explained));
+        entered.atWork--;
+        if (!hasReported) entered.hasUnreported = true;
+        if (entered.atWork === 0) endPeriod(entered);
       };
     },
     spent: () => spent,
   };
+}
+
+function joinContext(result: StreamedRun): RunOnContext {
+  const { usage } = result.state;
+  const runs = runsOnContext.get(usage) ?? new Set();
+  runsOnContext.set(usage, runs);
+  // Where there are several, each is marked already.
+  if (runs.size === 1) {
+    for (const other of runs) other.hasSharedContext = true;
+  }
+  const run = { hasSharedContext: runs.size > 0 };
+  runs.add(run);
+  const leave = () => runs.delete(run);
+  result.completed.then(leave, leave);
+  return run;
 }

@@ -38,7 +38,6 @@ export function combineUsage(
 }
 
 function sumOf(details: Details | undefined, key: string): number {
-  return Array.isArray(details)
-    ? details.reduce((sum, entry) => sum + (entry[key] ?? 0), 0)
-    : (details?.[key] ?? 0);
+  if (!Array.isArray(details)) return details?.[key] ?? 0;
+  return details.reduce((sum, entry) => sum + (entry[key] ?? 0), 0);
 }

@@ -10,13 +10,18 @@ export class TextBuffer {
   /** Appends a piece. */
   add(piece: string): void {
     this.length += piece.length;
-    if (this.#pieces.push(piece) === PIECES_PER_JOIN) this.toString();
+    this.#pieces.push(piece);
+    if (this.#pieces.length === PIECES_PER_JOIN) this.#join();
   }
 
   /** Returns all of the text. */
   toString(): string {
+    this.#join();
+    return this.#joined;
+  }
+
+  #join(): void {
     this.#joined += this.#pieces.join("");
     this.#pieces = [];
-    return this.#joined;
   }
 }
