@@ -35,7 +35,7 @@ const lastView = async (response) => (await collect(readRunView(await response))
 describe("the manual", () => {
   it("has a shutdown recipe that logs and answers a run that outlasts a real SIGTERM, and then exits", async () => {
     const cwd = scratch();
-    writeSample("SIGTERM", cwd);
+    writeSample("const GRACE_MS", cwd);
     const script = `
       import { heldInTool } from ${JSON.stringify(pathToFileURL(join(root, "spec/support/script.js")))};
       Object.assign(globalThis, { agent: heldInTool().agent, input: "hi" });

@@ -69,7 +69,11 @@ describe("a file of rows whose only failure is its last row", () => {
     const { cwd, expected } = await writeRows(50, HALF_AN_EMOJI);
     expect(expected.first).to.include({ finalOutput: "ok \ufffd", errorCode: null, totalTokens: 10 });
     expect(expected.last).to.include({ errorMessage: "ok \ufffd", retryable: true });
-    for (const tool of Object.keys(TOOLS)) expect(await loadPlainly(tool, cwd), tool).to.deep.equal(expected);
+    for (const tool of Object.keys(TOOLS)) {
+      // pandas makes numbers of a column of booleans that has gaps.
+      const last = { ...expected.last, retryable: tool === "pandas" ? 1 : true };
+      expect(await loadPlainly(tool, cwd), tool).to.deep.equal({ ...expected, last });
+    }
   });
 
   it("loads by the manual's line for each tool, although it is long and its answers look like numbers", async () => {

@@ -173,6 +173,19 @@ describe("examples/batch.js", () => {
     }
   });
 
+  it("shows its progress on a terminal", async function () {
+    // The `script` of util-linux gives a command a terminal.
+    if ((await execute("script", ["--version"])).code !== 0) this.skip();
+    const cwd = tempPath();
+    writeFileSync(join(cwd, "prompts.txt"), "a\nb\n");
+    const env = { NODE: process.execPath, BATCH: join(root, "examples/batch.js") };
+    const { stdout } = await launch("script", ["-qec", '"$NODE" "$BATCH" prompts.txt', "/dev/null"], {
+      cwd,
+      env,
+    }).ended;
+    expect(stdout).to.include("\r1 of 2 prompts\r2 of 2 prompts");
+  });
+
   it("runs the manual's command with no key", async () => {
     const command = `${sampleWith("node examples/batch.js").trim()} --log "$0"`;
     const env = { OPENAI_API_KEY: "" };

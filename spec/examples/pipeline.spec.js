@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import { expect } from "chai";
 import { parseLines, textOf, typesOf } from "../support/observe.js";
-import { execute, launch, node } from "../support/process.js";
+import { execute, launch } from "../support/process.js";
 import { response, startProvider } from "../support/provider.js";
 
 const example = (args, env) =>
-  node(["examples/pipeline.js", ...args], { env: { OPENAI_API_KEY: "", ...env } });
+  launch(process.execPath, ["examples/pipeline.js", ...args], { env: { OPENAI_API_KEY: "", ...env } }).ended;
 
 describe("npm start", () => {
   it("prints a run with a handoff and a tool call, with no key", async () => {

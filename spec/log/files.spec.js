@@ -7,6 +7,7 @@ import {
   mkdirSync,
   readdirSync,
   readFileSync,
+  readlinkSync,
   realpathSync,
   renameSync,
   rmSync,
@@ -47,7 +48,11 @@ describe("a run log on a path", () => {
     await appendRun(path);
     const [before, after] = [readFileSync(sample, "utf8"), readFileSync(path, "utf8")];
     expect(after.slice(0, before.length)).to.equal(before);
-    expect(typesOf(parseLines(after.slice(before.length)))).to.deep.equal(["started", "completed"]);
+    expect(typesOf(parseLines(after.slice(before.length)))).to.deep.equal([
+      "started",
+      "model_request",
+      "completed",
+    ]);
   });
 
   it("starts a new line after a torn one, whether torn before or while it is open", async () => {
@@ -59,7 +64,7 @@ describe("a run log on a path", () => {
     }
     await log.close();
     const lines = readFileSync(path, "utf8").trimEnd().split("\n");
-    const run = ["torn", "started", "completed"];
+    const run = ["torn", "started", "model_request", "completed"];
     expect(lines.map((line) => (line === '{"torn' ? "torn" : JSON.parse(line).type))).to.deep.equal([
       ...run,
       ...run,
@@ -84,6 +89,7 @@ describe("a run log on a path", () => {
       const read = (name) => (existsSync(name) ? collect(readRunLog(name, { onInvalidLine() {} })) : []);
       expect(typesOf([...(await read(`${path}.1`)), ...(await read(path))])).to.have.members([
         "started",
+        "model_request",
         "completed",
       ]);
     });
@@ -106,7 +112,7 @@ describe("a run log on a path", () => {
     const path = tempPath("runs.ndjson");
     await Promise.all(["a", "b"].map((name) => node([WRITER, path, name, "30", "600000"])));
     const records = parseLines(readFileSync(path));
-    expect(records).to.have.length(2 * 30 * 4);
+    expect(records).to.have.length(2 * 30 * 6);
     expect(new Set(ofType(records, "completed").map(({ runId }) => runId)).size).to.equal(60);
   });
 
@@ -134,7 +140,7 @@ describe("a run log on a path", () => {
     await sleep(30);
     rmSync(path);
     await written;
-    expect(typesOf(parseLines(readFileSync(path)))).to.deep.equal(["started", "completed"]);
+    expect(typesOf(parseLines(readFileSync(path)))).to.deep.equal(["started", "model_request", "completed"]);
     await log.close();
   });
 
@@ -148,8 +154,15 @@ describe("a run log on a path", () => {
       parseLines(readFileSync(join(dirname(path), name))),
     );
     expect(rotations).to.be.above(10);
-    expect(records).to.have.length(4 * 50 * 4);
-    expect(new Set(records.map(({ runId, type }) => runId + type)).size).to.equal(records.length);
+    expect(records).to.have.length(4 * 50 * 6);
+    const requests = ofType(records, "model_request");
+    const others = records.filter(({ type }) => type !== "model_request");
+    expect(new Set(others.map(({ runId, type }) => runId + type)).size).to.equal(4 * 50 * 4);
+    expect(requests.map(({ runId }) => runId).sort()).to.deep.equal(
+      ofType(records, "started")
+        .flatMap(({ runId }) => [runId, runId])
+        .sort(),
+    );
   }).timeout(120_000);
 
   it("tries again with the next run after the disk was full", async function () {
@@ -181,7 +194,7 @@ describe("a run log on a path", () => {
       readdirSync("/proc/self/fd")
         .map((fd) => `/proc/self/fd/${fd}`)
         .some(
-          (link) => existsSync(link) && statSync(link).isFile() && realpathSync(link) === realpathSync(path),
+          (link) => existsSync(link) && statSync(link).isFile() && readlinkSync(link) === realpathSync(path),
         );
     const log = openRunLog(path);
     await log.write(await start([["a"]]));

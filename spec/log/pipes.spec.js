@@ -32,8 +32,10 @@ describe("a run log on a pipe", () => {
     await log.close();
     expect(typesOf(parseLines(await read))).to.deep.equal([
       "started",
+      "model_request",
       "tool_call",
       "tool_output",
+      "model_request",
       "completed",
     ]);
   });
@@ -53,7 +55,7 @@ describe("a run log on a pipe", () => {
     const read = text(reader("cat", path).stdout);
     await log.write(await start([["a"]]));
     await log.close();
-    expect(typesOf(parseLines(await read))).to.deep.equal(["started", "completed"]);
+    expect(typesOf(parseLines(await read))).to.deep.equal(["started", "model_request", "completed"]);
   });
 
   it("fails when its reader stalls", async () => {

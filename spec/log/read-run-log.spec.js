@@ -31,6 +31,7 @@ describe("readRunLog", () => {
   const variants = {
     "a BOM": `\ufeff${sample}`,
     CRLF: sample.replaceAll("\n", "\r\n"),
+    CR: sample.replaceAll("\n", "\r"),
     "blank lines": `\n${sample.replaceAll("\n", "\n \n\r\n")}`,
     "no last newline": sample.trimEnd(),
   };
@@ -53,6 +54,21 @@ describe("readRunLog", () => {
       [13, "invalid_line", "null"],
       [14, "invalid_line", '{"ty'],
     ]);
+  });
+
+  it("steps over a line that is JSON but not UTF-8, and does not guess at its text", async () => {
+    const path = saved(
+      Buffer.concat([Buffer.from('{"runId":"é"}\n', "latin1"), Buffer.from('{"runId":"é"}\n')]),
+    );
+    expect(await collect(readRunLog(path, { onInvalidLine() {} }))).to.deep.equal([{ runId: "é" }]);
+  });
+
+  it("reads a source that fills one buffer again and again", async () => {
+    async function* chunks() {
+      const [bytes, buffer] = [Buffer.from(sample), Buffer.alloc(100)];
+      for (let at = 0; at < bytes.length; at += 100) yield buffer.subarray(0, bytes.copy(buffer, 0, at));
+    }
+    expect(await collect(readRunLog(chunks()))).to.deep.equal(records);
   });
 
   it("warns of a torn line by default, without its content", async () => {

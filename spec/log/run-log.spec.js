@@ -60,8 +60,10 @@ describe("openRunLog", () => {
       iso: new Date(time).toISOString() === time,
       items: history?.length,
     });
-    expect(out.records()).to.have.length(sample.length);
-    for (const [index, record] of out.records().entries()) {
+    // The sample is older than this type of record.
+    const records = out.records().filter(({ type }) => type !== "model_request");
+    expect(records).to.have.length(sample.length);
+    for (const [index, record] of records.entries()) {
       expect(stable(record)).to.containSubset(stable(sample[index]));
     }
     expect(out.writableFinished).to.equal(true);
@@ -104,7 +106,15 @@ describe("openRunLog", () => {
         runs[record.runId].push(record.error?.code ?? record.delta ?? record.type);
       }
       expect(runs).to.deep.equal(
-        runs.map((_, id) => ["started", "tool_call", "tool_output", `text ${id}`, endings[id % 5]]),
+        runs.map((_, id) => [
+          "started",
+          "model_request",
+          "tool_call",
+          "tool_output",
+          `text ${id}`,
+          "model_request",
+          endings[id % 5],
+        ]),
       );
     });
   }
@@ -157,7 +167,7 @@ describe("openRunLog", () => {
     expect(late.cancelled).to.equal(true);
     held.open();
     await Promise.all([closed, log.close()]);
-    expect(typesOf(out.records())).to.deep.equal(["started", "completed"]);
+    expect(typesOf(out.records())).to.deep.equal(["started", "model_request", "completed"]);
   });
 
   it("closes a log on stdout", async () => {
@@ -203,7 +213,13 @@ describe("openRunLog", () => {
     const map = ({ type }) => (type === "tool_call" ? undefined : { type });
     const result = await start([[call("f", "c1")], ["a"]], { tools: [makeTool("f")] });
     await openRunLog(out, { map }).write(result, { meta: "SECRET" });
-    expect(typesOf(out.records())).to.deep.equal(["started", "tool_output", "completed"]);
+    expect(typesOf(out.records())).to.deep.equal([
+      "started",
+      "model_request",
+      "tool_output",
+      "model_request",
+      "completed",
+    ]);
     for (const record of out.records()) expect(record).to.have.all.keys("type", "runId", "time");
   });
 
@@ -215,7 +231,14 @@ describe("openRunLog", () => {
     expect(result.cancelled).to.equal(true);
     await log.write(await start([["a"]]));
     await log.close();
-    expect(typesOf(out.records())).to.deep.equal(["started", "error", "started", "completed"]);
+    expect(typesOf(out.records())).to.deep.equal([
+      "started",
+      "model_request",
+      "error",
+      "started",
+      "model_request",
+      "completed",
+    ]);
     expect(ofType(out.records(), "error")[0].runId).to.equal("bad");
     expect(out.text()).not.to.include("SECRET");
   });
@@ -306,9 +329,16 @@ describe("openRunLog", () => {
     );
     expect(typesOf(await records())).to.deep.equal(["text_delta", "completed"]);
     for (const out of outs) {
-      expect(typesOf(out.records())).to.deep.equal(["started", "tool_call", "tool_output", "completed"]);
+      expect(typesOf(out.records())).to.deep.equal([
+        "started",
+        "model_request",
+        "tool_call",
+        "tool_output",
+        "model_request",
+        "completed",
+      ]);
       expect(out.records()[0]).to.include({ runId: "r1", meta: "wrapped" });
-      expect(out.records()[2].time < (await waited.promise)).to.equal(true);
+      expect(ofType(out.records(), "tool_output")[0].time < (await waited.promise)).to.equal(true);
     }
   });
 

@@ -32,7 +32,8 @@ export async function startServer(args, options) {
 
 /** Starts a program for the current test. `ended` resolves with its exit code, or the signal that ended it, and its output. */
 export function launch(program, args, { env, cwd = root } = {}) {
-  const child = spawn(program, args, { cwd, env: { ...process.env, ...env } });
+  // Coverage would slow its start, and what it runs of lib/ has tests of its own.
+  const child = spawn(program, args, { cwd, env: { ...process.env, NODE_V8_COVERAGE: "", ...env } });
   defer(() => child.kill("SIGKILL"));
   const output = { stdout: "", stderr: "" };
   for (const name of Object.keys(output)) {
