@@ -33,17 +33,16 @@ export async function openPipe(path: string): Promise<OpenFile> {
   };
 }
 
-async function openForWriting(path: string): Promise<number> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await promisify(open)(path, constants.O_WRONLY | constants.O_NONBLOCK);
-    } catch (cause) {
-      const { code } = cause as NodeJS.ErrnoException;
-      if (code !== "ENXIO") throw cause;
-      if (attempt === ATTEMPTS) {
-        throw Object.assign(new Error(`${code}: nothing reads the pipe ${path}`, { cause }), { code });
-      }
+async function openForWriting(path: string, attemptsLeft = ATTEMPTS): Promise<number> {
+  try {
+    return await promisify(open)(path, constants.O_WRONLY | constants.O_NONBLOCK);
+  } catch (cause) {
+    const { code } = cause as NodeJS.ErrnoException;
+    if (code !== "ENXIO") throw cause;
+    if (attemptsLeft === 1) {
+      throw Object.assign(new Error(`${code}: nothing reads the pipe ${path}`, { cause }), { code });
     }
     await sleep(PAUSE_MS);
+    return openForWriting(path, attemptsLeft - 1);
   }
 }
