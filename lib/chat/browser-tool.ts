@@ -13,8 +13,8 @@ import type {
 import type { PageResult } from "../protocols/requests.js";
 import type { AnyAgent } from "../sdk/events.js";
 import { IN_BROWSER, isBrowserCall, readInterruption } from "../sdk/tools/browser-calls.js";
-import { TOOL_ERROR } from "../sdk/tools/tool-status.js";
-import { sdkOf } from "./running/sdk-build.js";
+import { TOOL_ERROR } from "../sdk/tools/stock-messages.js";
+import { type Sdk, sdkOf } from "./running/sdk-build.js";
 
 /** Options of {@link browserTool}. Each means what it does for the SDK's `tool`. */
 export type BrowserToolOptions<TParameters extends ToolInputParameters, TContext = UnknownContext> = {
@@ -34,6 +34,12 @@ const OPTIONS = [
 const ALLOW = { behavior: { type: "allow" } } as const;
 const INVALID = { behavior: { type: "rejectContent", message: TOOL_ERROR } } as const;
 
+/** A guardrail's verdict against a call, with that guardrail's place in the list. */
+interface Refusal {
+  index: number;
+  verdict: ToolGuardrailFunctionOutput;
+}
+
 /** What the request that resumes a run knows of its pause. */
 const resuming = new AsyncLocalStorage<{ results: PageResult[]; paused: RunToolApprovalItem[] }>();
 
@@ -47,7 +53,8 @@ export function withPageResults<T>(
   paused: RunToolApprovalItem[] = [],
 ): T {
   // On Node 22 and earlier, an AsyncLocalStorage slows every promise from its first use on.
-  return results.length > 0 || paused.some(isBrowserCall) ? resuming.run({ results, paused }, run) : run();
+  if (results.length === 0 && !paused.some(isBrowserCall)) return run();
+  return resuming.run({ results, paused }, run);
 }
 
 /**
@@ -63,87 +70,143 @@ export function browserTool<TParameters extends ToolInputParameters = undefined,
   const name = options.name.replace(/[^a-z\d]/gi, "_");
   /** The schema is filled in by `isEnabled`, the first place that has an agent to find the SDK's build from. */
   const parameters = {} as FunctionTool["parameters"];
-  let declared: Promise<FunctionTool> | undefined;
+  /** The SDK's own tool for these options. It has the schema, checks arguments, and knows `isEnabled`. */
+  let sdkTool: Promise<FunctionTool> | undefined;
   const agents = new WeakMap<RunContext, AnyAgent>();
-  /** By context and call id: the guardrail that has turned a call down, and its verdict. */
-  const refusals = new WeakMap<RunContext, Map<string, [index: number, ToolGuardrailFunctionOutput]>>();
-  const guardrails = [
-    { name: "valid arguments", run: checkArguments },
+  const guardrails = earlyGuardrails([
+    { name: "valid arguments", run: async (data) => checkArguments(await sdkTool, data) },
     ...(options.inputGuardrails ?? []),
-  ] as ToolInputGuardrailDefinition[];
+  ] as ToolInputGuardrailDefinition[]);
 
-  async function declare(agent: AnyAgent): Promise<FunctionTool> {
+  async function makeSdkTool(agent: AnyAgent): Promise<FunctionTool> {
     const sdk = await sdkOf(agent);
-    let reads = 0;
-    const tool = sdk.tool({
-      ...(options as Pick<ToolOptions<undefined>, "description" | "parameters">),
-      execute() {},
-      errorFunction: null,
-      // The SDK pauses for arguments that are not a JSON object without calling `needsApproval`, unless it has listed
-      // that function as a fixed answer. `tool` takes the function on its second read, and lists it if its third is not one.
-      get needsApproval() {
-        return ++reads > 2 || needsResult;
-      },
-    });
-    Object.assign(parameters, tool.parameters);
-    return tool as FunctionTool;
+    listAsFixedAnswer(sdk, needsResult);
+    const fields = options as Pick<ToolOptions<undefined>, "description" | "parameters">;
+    const made = sdk.tool({ ...fields, execute() {}, errorFunction: null });
+    Object.assign(parameters, made.parameters);
+    return made as FunctionTool;
   }
 
-  async function checkArguments({ context, toolCall: { arguments: json } }: ToolInputGuardrailData) {
-    return json.startsWith("{")
-      ? (await declared)?.invoke(context, json).then(
-          () => ALLOW,
-          () => INVALID,
-        )
-      : INVALID;
-  }
-
-  /** The SDK runs a tool's guardrails only after a pause, when the page would have had the call already. */
   async function needsResult(context: RunContext, input: unknown, callId = ""): Promise<boolean> {
     const toolCall = { type: "function_call", callId, name, arguments: JSON.stringify(input) } as const;
     if (hasPausedBefore(toolCall)) return true;
     const agent = agents.get(context) as AnyAgent;
+    return guardrails.allow({ context, agent, toolCall });
+  }
+
+  const tool: FunctionTool & { [IN_BROWSER]: true } = {
+    [IN_BROWSER]: true,
+    type: "function",
+    name,
+    description,
+    parameters,
+    strict,
+    deferLoading,
+    providerData,
+    async isEnabled(context, agent) {
+      agents.set(context, agent);
+      sdkTool ??= makeSdkTool(agent);
+      return (await sdkTool).isEnabled(context, agent);
+    },
+    needsApproval: needsResult,
+    inputGuardrails: guardrails.forSdk,
+    outputGuardrails: [],
+    invoke: async (_context, _input, details) => pageText(name, details?.toolCall?.callId),
+    customDataExtractor({ toolCall }) {
+      const hasFailed = resultOf(toolCall.callId)?.error !== undefined;
+      return hasFailed ? { isError: true } : undefined;
+    },
+  };
+  return tool as unknown as FunctionTool<TContext, TParameters, string>;
+}
+
+/**
+ * The SDK runs a tool's guardrails only after a pause, when the page would have had the call already. So `allow` runs
+ * them before it, and those in `forSdk` only repeat a refusal, so that the SDK acts on it as it does for any tool.
+ */
+function earlyGuardrails(guardrails: ToolInputGuardrailDefinition[]) {
+  /** By context and call id. */
+  const refusals = new WeakMap<RunContext, Map<string, Refusal>>();
+
+  async function allow(data: ToolInputGuardrailData): Promise<boolean> {
     for (const [index, guardrail] of guardrails.entries()) {
-      const verdict = await guardrail.run({ context, agent, toolCall });
+      const verdict = await guardrail.run(data);
       if ((verdict.behavior?.type ?? "allow") === "allow") continue;
-      refusals.set(context, (refusals.get(context) ?? new Map()).set(callId, [index, verdict]));
+      const byCallId = refusals.get(data.context) ?? new Map<string, Refusal>();
+      byCallId.set(data.toolCall.callId, { index, verdict });
+      refusals.set(data.context, byCallId);
       return false;
     }
     return true;
   }
 
-  const tool: FunctionTool & { [IN_BROWSER]: true } = {
-    ...{ type: "function", name, description, parameters, strict, deferLoading, providerData },
-    [IN_BROWSER]: true,
-    async isEnabled(context, agent) {
-      agents.set(context, agent);
-      declared ??= declare(agent);
-      return (await declared).isEnabled(context, agent);
-    },
-    needsApproval: needsResult,
-    // These only repeat a refusal, so that the SDK acts on it as it does for any tool.
-    inputGuardrails: guardrails.map((guardrail, index) => ({
+  function repeatRefusal(index: number, { context, toolCall }: ToolInputGuardrailData) {
+    const byCallId = refusals.get(context);
+    const refusal = byCallId?.get(toolCall.callId);
+    if (refusal?.index !== index) return ALLOW;
+    byCallId?.delete(toolCall.callId);
+    return refusal.verdict;
+  }
+
+  const forSdk = guardrails.map(
+    ({ name }, index): ToolInputGuardrailDefinition => ({
       type: "tool_input",
-      name: guardrail.name,
-      async run({ context, toolCall: { callId } }) {
-        const [refusedBy, verdict = ALLOW] = refusals.get(context)?.get(callId) ?? [];
-        if (refusedBy !== index) return ALLOW;
-        refusals.get(context)?.delete(callId);
-        return verdict;
+      name,
+      run: async (data) => repeatRefusal(index, data),
+    }),
+  );
+  return { allow, forSdk };
+}
+
+async function checkArguments(
+  sdkTool: FunctionTool | undefined,
+  { context, toolCall }: ToolInputGuardrailData,
+) {
+  // The SDK checks nothing against a plain JSON Schema, not even that the arguments are an object.
+  if (!toolCall.arguments.startsWith("{")) return INVALID;
+  try {
+    await sdkTool?.invoke(context, toolCall.arguments);
+    return ALLOW;
+  } catch {
+    return INVALID;
+  }
+}
+
+/**
+ * For arguments that are not a JSON object, the SDK pauses without asking `needsApproval`, unless it has listed that
+ * function as a fixed answer. It has no call for that. Its `tool` reads the option several times, once to take the
+ * function and once to list it if the option is not a function, so we answer `true` to each of the reads in turn.
+ * Should that stop working, a chat refuses to save such a pause, and no page is sent the call.
+ */
+function listAsFixedAnswer(sdk: Sdk, needsApproval: FunctionTool["needsApproval"]): void {
+  /** Makes a tool that is thrown away, and returns how often the option was read. */
+  function makeTool(readThatGivesTrue?: number): number {
+    let reads = 0;
+    sdk.tool({
+      name: "unused",
+      description: "",
+      strict: false,
+      parameters: { type: "object", properties: {}, required: [], additionalProperties: true },
+      execute() {},
+      get needsApproval() {
+        reads++;
+        return reads === readThatGivesTrue ? true : needsApproval;
       },
-    })),
-    outputGuardrails: [],
-    async invoke(_context, _input, details) {
-      const result = resultOf(details?.toolCall?.callId);
-      if (result) return result.output ?? result.error;
-      throw new Error(
-        `${name} is a browser tool, so it cannot be approved. Run its agent in a chat, and send the page's result.`,
-      );
-    },
-    customDataExtractor: ({ toolCall }) =>
-      resultOf(toolCall.callId)?.error === undefined ? undefined : { isError: true },
-  };
-  return tool as unknown as FunctionTool<TContext, TParameters, string>;
+    });
+    return reads;
+  }
+
+  const readCount = makeTool();
+  for (let read = 1; read <= readCount; read++) makeTool(read);
+}
+
+/** Returns what the page has sent for a call. */
+function pageText(name: string, callId: string | undefined): string {
+  const result = resultOf(callId);
+  if (result) return result.output ?? result.error;
+  throw new Error(
+    `${name} is a browser tool, so it cannot be approved. Run its agent in a chat, and send the page's result.`,
+  );
 }
 
 function resultOf(callId: string | undefined): PageResult | undefined {

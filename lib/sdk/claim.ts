@@ -2,10 +2,12 @@ import { Readable } from "node:stream";
 import type { ReadableStream, ReadableStreamDefaultReader } from "node:stream/web";
 import type { RunStreamEvent } from "@openai/agents";
 import type { StreamedRun } from "./events.js";
+import { checkMembers } from "./private-members.js";
 
 /**
  * Takes the stream's lock for good, so that a second adapter is refused instead of seeing an empty run.
  * @throws TypeError if `result` is not a streamed result, or already has a reader.
+ * @throws an `UnsupportedSdkError` if its SDK lacks a member that we need. The run is then cancelled.
  */
 export function claim(result: StreamedRun): ReadableStreamDefaultReader<RunStreamEvent> {
   if (typeof result?.toStream !== "function") {
@@ -21,6 +23,7 @@ export function claim(result: StreamedRun): ReadableStreamDefaultReader<RunStrea
       "This run is locked or already consumed: it was adapted before, or something else has read it. A run can be read only once, so adapt it once and share the events, or start a new run.",
     );
   }
+  cancelIfRefused(result, () => checkMembers(result));
   return stream.getReader();
 }
 
@@ -29,9 +32,15 @@ export function cancelIfRefused<T>(result: unknown, check: () => T): T {
   try {
     return check();
   } catch (error) {
-    // This fails, rightly, for what is not a run, and for a run that has another reader.
-    const cancel = async () => ((result as StreamedRun).toStream() as ReadableStream).cancel();
-    cancel().catch(() => {});
+    cancelUnread(result as StreamedRun);
     throw error;
+  }
+}
+
+async function cancelUnread(result: StreamedRun): Promise<void> {
+  try {
+    await (result.toStream() as ReadableStream).cancel();
+  } catch {
+    // It is not a run, or it has another reader, whose run must go on.
   }
 }

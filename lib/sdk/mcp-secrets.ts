@@ -6,7 +6,7 @@ export function scrubOutput({ kind }: ToolCallName, output: unknown): unknown {
   return kind === "tool_search" && Array.isArray(output) ? output.map(scrubTool) : output;
 }
 
-/** Likewise for an item of the history. */
+/** Returns an item of the history without the credentials that a tool search can put into it. */
 export function scrubHistoryItem(item: AgentInputItem): unknown {
   return item.type === "tool_search_output" ? { ...item, tools: item.tools.map(scrubTool) } : item;
 }

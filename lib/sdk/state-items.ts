@@ -9,6 +9,7 @@ import { decisionOn, finishedCallItems, latestItems, latestToolCalls } from "./p
 import type { RunTranslator } from "./run-translator.js";
 import type { SpendMeter } from "./spend-meter.js";
 import { markBrowserCall, readInterruption } from "./tools/browser-calls.js";
+import { checkErrorMessage } from "./tools/stock-messages.js";
 import { identify, isMcpMessage, readCall, readResult } from "./tools/tool-items.js";
 import type { ToolTracker } from "./tools/tool-tracker.js";
 
@@ -25,6 +26,7 @@ export class StateItems {
   /** The stream's backlog has been read whole, so whatever of `atStart` it lacked came before a pause. */
   #hasReadBacklog = false;
   readonly #interruptions: RunToolApprovalItem[];
+  /** The run had been cancelled or had failed before it was adapted, so its stream gives nothing. */
   readonly #wasDead: boolean;
 
   constructor(result: StreamedRun) {
@@ -39,43 +41,46 @@ export class StateItems {
     });
   }
 
-  /** Announces that the run goes on from a pause, and hands the calls that were left open to the tracker. */
-  async resumeCalls({ tools, hold }: RunTranslator): Promise<void> {
-    if (!this.#isResumed) return;
-    // A run that has already come to a pause of its own also has interruptions, but it is over.
-    const isGoing = await Promise.race([this.#result.completed, true]).catch(() => false);
-    this.#isResumed = Boolean(isGoing) || this.#wasDead;
-    if (!this.#isResumed) return;
+  /**
+   * Comes before the first read of the stream. If the run goes on from a pause, this announces that, and hands the
+   * calls that were left open to the tracker.
+   */
+  async resumeCalls(translator: RunTranslator): Promise<void> {
+    const { completed, runContext, state } = this.#result;
+    const checking = checkErrorMessage(state.currentAgent, runContext);
+    if (this.#isResumed) {
+      // A run that has already come to a pause of its own also has interruptions, but it is over.
+      // `completed` wins the race only if it has settled by now.
+      const isGoing = await Promise.race([completed, true]).catch(() => false);
+      this.#isResumed = isGoing === true || this.#wasDead;
+    }
+    if (this.#isResumed) this.#announceResume(translator);
+    if (checking) await checking;
+  }
 
-    const boundary: ResumedBoundary = { type: "resumed", finished: [], running: [], interruptions: [] };
-    const asked = new Map<string, boolean | undefined>();
-    for (const request of this.#interruptions) {
-      // The agent that asked may be a sub-agent, whose stream says nothing until the approved tool is done.
-      tools.follow(request.agent);
+  #announceResume({ tools, hold }: RunTranslator): void {
+    // The agent that asked may be a sub-agent, whose stream says nothing until the approved tool is done.
+    for (const { agent } of this.#interruptions) tools.follow(agent);
+    const interruptions = this.#interruptions.map((request) => {
       const call = readInterruption(request) as ToolCall;
-      asked.set(call.callId, decisionOn(this.#result, request, call.callId));
-      boundary.interruptions.push({ ...call, approved: asked.get(call.callId) });
-    }
-    const open = new Map<unknown, RunItem>();
-    for (const item of this.atStart) {
-      const raw = item.rawItem as AgentInputItem;
-      if (item.type === "tool_call_item") open.set(readCall(raw)?.callId, item);
-      const finished = readResult(raw)?.call;
-      if (!finished || !open.delete(finished.callId) || isMcpMessage(raw)) continue;
-      boundary.finished.push(finished.callId);
-      tools.noteFinished(item, finished);
-    }
-    const resumed = latestToolCalls(this.#result).flatMap((toolCall) => {
-      const item = open.get((toolCall as { callId: string }).callId);
-      if (item?.type !== "tool_call_item") return [];
-      const call = markBrowserCall(readCall(item.rawItem as AgentInputItem) as ToolCall, item.agent);
-      return { item, toolCall, name: nameOf(call) };
+      return { ...call, approved: decisionOn(this.#result, request, call.callId) };
     });
-    // A call that asked nothing itself is a sub-agent's, which goes on whatever was decided inside it.
-    boundary.running = resumed.map(({ name }) => name).filter(({ callId }) => !asked.has(callId));
+    const decisions = new Map(interruptions.map(({ callId, approved }) => [callId, approved]));
+
+    const { open, finished } = sortCalls(this.atStart);
+    for (const { item, call } of finished) tools.noteFinished(item, call);
+    const resumed = resumedCalls(this.#result, open);
+    const boundary: ResumedBoundary = {
+      type: "resumed",
+      finished: finished.map(({ call }) => call.callId),
+      // A call that asked nothing itself is a sub-agent's, which goes on whatever was decided inside it.
+      running: resumed.map(({ name }) => name).filter(({ callId }) => !decisions.has(callId)),
+      interruptions,
+    };
     hold.add(boundary);
+
     for (const { item, toolCall, name } of resumed) {
-      const goesOn = !asked.has(name.callId) || asked.get(name.callId) === true;
+      const goesOn = !decisions.has(name.callId) || decisions.get(name.callId) === true;
       tools.resume(item, name, toolCall, goesOn && !this.#result.cancelled);
     }
   }
@@ -94,14 +99,17 @@ export class StateItems {
   recoverLost(translator: RunTranslator, meter: SpendMeter, error: Error): void {
     const { model, tools } = translator;
     const { cancelled, rawResponses } = this.#result;
-    const lostBacklog = !this.#isResumed && (this.#wasDead || (cancelled && !this.#hasReadBacklog));
-    const earlier = lostBacklog ? [] : this.atStart.filter((item) => !tools.reported.has(item));
-    const known = new Set([...earlier, ...tools.reported.keys()].map(identify));
-    const emitsText = lostBacklog && codeOf(error) !== "guardrail_tripped";
-    let messages = 0;
-    for (const item of new Set([...itemsInState(this.#result), ...latestItems(this.#result)])) {
+    const hasLostBacklog = !this.#isResumed && (this.#wasDead || (cancelled && !this.#hasReadBacklog));
+    const fromEarlierRun = hasLostBacklog ? [] : this.atStart;
+    const known = new Set([...fromEarlierRun, ...tools.reported.keys()].map(identify));
+    const emitsText = hasLostBacklog && codeOf(error) !== "guardrail_tripped";
+    const items = new Set([...itemsInState(this.#result), ...latestItems(this.#result)]);
+
+    let messageCount = 0;
+    for (const item of items) {
       if (isAssistantMessage(item.rawItem)) {
-        if (!emitsText || ++messages <= model.messageCount) continue;
+        messageCount++;
+        if (!emitsText || messageCount <= model.messageCount) continue;
         if ("agent" in item) translator.speaker = item.agent;
         model.recoverMessage(textOf(item.rawItem));
       } else if (!known.has(identify(item))) {
@@ -109,14 +117,41 @@ export class StateItems {
         tools.add(item);
       }
     }
-    if (!lostBacklog) return;
+
+    if (!hasLostBacklog) return;
     for (const { usage } of rawResponses.slice(model.responseCount)) meter.count(usage);
     model.responseCount = Math.max(model.responseCount, rawResponses.length);
   }
 }
 
+/** Sorts the calls among `items` into those with no result, by call id, and those with one, each with its result. */
+function sortCalls(items: RunItem[]) {
+  const open = new Map<string | undefined, RunItem>();
+  const finished: { item: RunItem; call: ToolCall }[] = [];
+  for (const item of items) {
+    const raw = item.rawItem as AgentInputItem;
+    if (item.type === "tool_call_item") open.set(readCall(raw)?.callId, item);
+    const call = readResult(raw)?.call;
+    if (!call || !open.has(call.callId)) continue;
+    open.delete(call.callId);
+    if (!isMcpMessage(raw)) finished.push({ item, call });
+  }
+  return { open, finished };
+}
+
+/** Returns the open calls that the SDK takes up again, each with the object that its hooks will be given. */
+function resumedCalls(result: StreamedRun, open: Map<string | undefined, RunItem>) {
+  return latestToolCalls(result).flatMap((toolCall) => {
+    const item = open.get((toolCall as { callId: string }).callId);
+    if (item?.type !== "tool_call_item") return [];
+    const call = readCall(item.rawItem as AgentInputItem) as ToolCall;
+    return { item, toolCall, name: nameOf(markBrowserCall(call, item.agent)) };
+  });
+}
+
 /** `newItems`, led by the finished calls that a filter erased from it. */
 function itemsInState(result: StreamedRun): RunItem[] {
   const kept = new Set(result.newItems.map(identify));
-  return [...finishedCallItems(result).filter((item) => !kept.has(identify(item))), ...result.newItems];
+  const erased = finishedCallItems(result).filter((item) => !kept.has(identify(item)));
+  return [...erased, ...result.newItems];
 }

@@ -1,26 +1,15 @@
+// Stores a run that awaits approvals or the page's results, and makes the state that resumes it.
 import { randomUUID } from "node:crypto";
-import type { AgentInputItem, RunState, Usage } from "@openai/agents";
+import type { AgentInputItem, RunState, RunToolApprovalItem } from "@openai/agents";
+import type { Decision, PageResult } from "../../protocols/requests.js";
 import type { AnyAgent, CompletedEvent, StreamedRun } from "../../sdk/events.js";
-import { isBrowserCall } from "../../sdk/tools/browser-calls.js";
+import { isBrowserCall, readInterruption } from "../../sdk/tools/browser-calls.js";
 import { readCall } from "../../sdk/tools/tool-items.js";
-import type { Answers } from "../turns/facts.js";
+import { unsupportedSdk } from "../../sdk/versions.js";
+import { type SavedState, saveState, stringifyState } from "./saved-state.js";
 import type { Sdk } from "./sdk-build.js";
 
-/** The fields of the SDK's serialised state that we change. */
-export interface SavedState {
-  originalInput?: unknown;
-  context: { context: unknown; usage: ConstructorParameters<typeof Usage>[0] };
-  /** Each paused sub-agent's own state. The SDK has these as JSON text. */
-  pendingAgentToolRuns?: Record<string, unknown>;
-  sandbox?: SandboxSession & { sessionsByAgent?: Record<string, SandboxSession> };
-}
-
-interface SandboxSession {
-  sessionState: {
-    manifest: { environment?: Record<string, { value?: unknown }> };
-    providerState: { environment?: Record<string, unknown> };
-  };
-}
+export { parseState } from "./saved-state.js";
 
 /** A run that awaits approvals or the page's results, as it is stored. */
 export interface Pause {
@@ -28,122 +17,135 @@ export interface Pause {
   state: SavedState;
   /** Only where a handoff's filter has changed the turn's input. A number is the position of one of its items. */
   input?: (AgentInputItem | number)[] | string | undefined;
-  /** The state's interruptions, in order. */
-  approvals: {
-    callId: string;
-    name?: string | undefined;
-    approvalId?: string | undefined;
-    inBrowser?: true;
-  }[];
+  /** One for each of the state's interruptions. */
+  approvals: PausedCall[];
+}
+
+/** A call that a run has paused on. It has either an `approvalId` or `inBrowser`. */
+interface PausedCall {
+  callId: string;
+  name?: string | undefined;
+  /** The name of the agent that made it, only where another of the pause's calls has the same id. */
+  agent?: string;
+  approvalId?: string | undefined;
+  inBrowser?: true;
+}
+
+/** What the request that resumes a run brings. */
+interface Resume {
+  decisions?: Decision[] | undefined;
+  results?: PageResult[] | undefined;
+  /** The turn's input. */
+  input: AgentInputItem[];
+  context: unknown;
 }
 
 /**
  * Gives each call of a pause that needs a decision its `approvalId`, and returns all of its calls.
  * @param asked the approvals that keep their ids, since no decision has come since they were asked for.
  */
-export function nameApprovals(
-  { interruptions }: CompletedEvent,
-  asked: Pause["approvals"],
-): Pause["approvals"] {
+export function nameApprovals({ interruptions }: CompletedEvent, asked: PausedCall[]): PausedCall[] {
   const unused = [...asked];
+  const callIds = interruptions.map((item) => idOf(item).callId);
   return interruptions.map((item) => {
-    const { callId = "", name } = readCall(item.rawItem as AgentInputItem) ?? {};
-    if (isBrowserCall(item)) return { callId, name, inBrowser: true };
-    const at = unused.findIndex((each) => each.callId === callId && each.name === name);
-    item.approvalId = (at < 0 ? undefined : unused.splice(at, 1)[0]?.approvalId) ?? randomUUID();
-    return { callId, name, approvalId: item.approvalId };
+    const call: PausedCall = idOf(item);
+    // Sub-agents that run side by side can be given the same id by their provider.
+    const isShared = callIds.indexOf(call.callId) !== callIds.lastIndexOf(call.callId);
+    if (isShared) call.agent = item.agent.name;
+    if (isBrowserCall(item)) return { ...call, inBrowser: true };
+    item.approvalId = takeStoredCall(unused, item)?.approvalId ?? randomUUID();
+    return { ...call, approvalId: item.approvalId };
   });
 }
 
 /** Returns what is stored of a paused run. @param input the turn's input, which the journal has already. */
-export function toPause(result: StreamedRun, approvals: Pause["approvals"], input: AgentInputItem[]): Pause {
-  // The SDK cannot read its own state back if a guardrail has given no `outputInfo`.
-  for (const each of [
-    ...result.inputGuardrailResults,
-    ...result.toolInputGuardrailResults,
-    ...result.toolOutputGuardrailResults,
-  ])
-    Object.assign(each, { output: { ...each.output, outputInfo: each.output.outputInfo ?? null } });
-  // The context need not be fit for JSON at all.
-  const { runContext } = result;
-  const { context } = runContext;
-  runContext.context = {};
-  try {
-    const { originalInput: _, ...state } = parseState(result.state.toString());
-    return { state: withoutEnvironment(state), input: changedInput(result.input, input), approvals };
-  } finally {
-    runContext.context = context;
+export function toPause(result: StreamedRun, approvals: PausedCall[], input: AgentInputItem[]): Pause {
+  if (result.interruptions.some(isUncheckedBrowserCall)) {
+    throw unsupportedSdk("has paused for a browser tool without letting us check the call's arguments");
   }
+  return { state: saveState(result), input: changedInput(result.input, input), approvals };
 }
 
 /** Returns the state to resume, with the answers given and with the context of the request that gave them. */
 export async function answeredState(
   sdk: Sdk,
   agent: AnyAgent,
-  { state: saved, input: changed, approvals }: Pause,
-  { decisions, results, input, context }: Answers & { input: AgentInputItem[]; context: unknown },
+  pause: Pause,
+  resume: Resume,
 ): Promise<RunState<unknown, AnyAgent>> {
+  const { context } = resume;
   const runContext = context instanceof sdk.RunContext ? context : new sdk.RunContext(context);
   // The SDK does not restore the usage. A context that has some is one that the user carries from run to run.
-  if (runContext.usage.requests === 0) runContext.usage.add(new sdk.Usage(saved.context.usage));
-  const originalInput = Array.isArray(changed)
-    ? changed.map((item) => (typeof item === "number" ? input[item] : item))
-    : (changed ?? input);
-  const state = await sdk.RunState.fromStringWithContext(
-    agent,
-    stringifyState({ originalInput, ...saved }),
-    runContext,
-  );
-  for (const [index, item] of state.getInterruptions().entries()) {
-    const { approvalId, callId, inBrowser } = approvals[index] as Pause["approvals"][number];
-    const decision = decisions?.find((each) => each.approvalId === approvalId);
-    if (inBrowser ? results?.some((each) => each.callId === callId) : decision?.approved) state.approve(item);
-    else if (decision) state.reject(item, { message: decision.reason });
+  if (runContext.usage.requests === 0) runContext.usage.add(new sdk.Usage(pause.state.context.usage));
+  const originalInput = restoreInput(pause.input, resume.input);
+  const json = stringifyState({ originalInput, ...pause.state });
+  const state = await sdk.RunState.fromStringWithContext(agent, json, runContext);
+
+  const unmatched = [...pause.approvals];
+  for (const item of state.getInterruptions()) {
+    const call = takeStoredCall(unmatched, item);
+    if (call) answer(state, item, call, resume);
+  }
+  if (unmatched.length > 0) {
+    throw unsupportedSdk("has restored a pause without one of its calls, so no answer is applied");
   }
   return state;
 }
 
-/** Parses the SDK's state, with each paused sub-agent's inside it, and leaves out every context. */
-export function parseState(json: string): SavedState {
-  const state: SavedState = JSON.parse(json);
-  state.context.context = {};
-  return withInner(state, (inner) => parseState(inner as string));
-}
-
-/** A sandbox's environment holds secrets. On a resume, the SDK reads it from the agent's manifest again. */
-function withoutEnvironment(state: SavedState): SavedState {
-  const { sandbox } = state;
-  for (const { sessionState } of sandbox ? [sandbox, ...Object.values(sandbox.sessionsByAgent ?? {})] : []) {
-    const { manifest, providerState } = sessionState;
-    for (const [name, value] of Object.entries(providerState.environment ?? {})) {
-      // The SDK does not call a function again, so that value would come back empty.
-      if (value === manifest.environment?.[name]?.value) continue;
-      throw new Error(
-        `The pause cannot be saved without the value of the sandbox's ${name}. Give it as a string or an EnvValueReference.`,
-      );
-    }
-    manifest.environment = {};
-    providerState.environment &&= {};
+/** Approves or rejects an interruption, if the request has an answer to its call. */
+function answer(
+  state: RunState<unknown, AnyAgent>,
+  item: RunToolApprovalItem,
+  call: PausedCall,
+  { decisions = [], results = [] }: Resume,
+): void {
+  if (call.inBrowser) {
+    if (results.some(({ callId }) => callId === call.callId)) state.approve(item);
+    return;
   }
-  return withInner(state, (inner) => withoutEnvironment(inner as SavedState));
+  const decision = decisions.find(({ approvalId }) => approvalId === call.approvalId);
+  if (!decision) return;
+  if (decision.approved) state.approve(item);
+  else state.reject(item, { message: decision.reason });
 }
 
-function stringifyState(state: SavedState): string {
-  return JSON.stringify(withInner(state, (inner) => stringifyState(inner as SavedState)));
+/** Removes from `calls` the one that stands for an interruption, and returns it. */
+function takeStoredCall(calls: PausedCall[], item: RunToolApprovalItem): PausedCall | undefined {
+  const { callId, name } = idOf(item);
+  const index = calls.findIndex((call) => {
+    if (call.callId !== callId) return false;
+    // What an earlier release has stored may have neither of these.
+    if (call.name !== undefined && call.name !== name) return false;
+    return call.agent === undefined || call.agent === item.agent.name;
+  });
+  return index < 0 ? undefined : calls.splice(index, 1)[0];
 }
 
-function withInner(state: SavedState, convert: (inner: unknown) => unknown): SavedState {
-  const inner = Object.entries(state.pendingAgentToolRuns ?? {}).map(([key, each]) => [key, convert(each)]);
-  return { ...state, pendingAgentToolRuns: Object.fromEntries(inner) };
+function idOf({ rawItem }: RunToolApprovalItem): Pick<PausedCall, "callId" | "name"> {
+  const call = readCall(rawItem as AgentInputItem);
+  return { callId: call?.callId ?? "", name: call?.name };
 }
 
+/** A browser tool lets only an object through, so the SDK has not asked it about any other arguments. */
+function isUncheckedBrowserCall(item: RunToolApprovalItem): boolean {
+  const call = readInterruption(item);
+  if (!call?.inBrowser) return false;
+  return typeof call.arguments !== "object" || call.arguments === null || Array.isArray(call.arguments);
+}
+
+/** Returns the run's input if it is not the turn's, with each item that the turn has replaced by its position there. */
 function changedInput(actual: string | AgentInputItem[], input: AgentInputItem[]): Pause["input"] {
   if (typeof actual === "string") return actual;
-  const [texts, actualTexts] = [input, actual].map((items) => items.map((item) => JSON.stringify(item))) as [
-    string[],
-    string[],
-  ];
-  if (actual.length === input.length && actualTexts.every((text, at) => text === texts[at])) return undefined;
-  const positions = new Map(texts.map((text, at) => [text, at]));
-  return actual.map((item, at) => positions.get(actualTexts[at] as string) ?? item);
+  const texts = input.map((item) => JSON.stringify(item));
+  const actualTexts = actual.map((item) => JSON.stringify(item));
+  const isSame = actual.length === input.length && actualTexts.every((text, index) => text === texts[index]);
+  if (isSame) return undefined;
+  const positions = new Map(texts.map((text, index) => [text, index]));
+  return actual.map((item, index) => positions.get(actualTexts[index] as string) ?? item);
+}
+
+/** Undoes `changedInput`. */
+function restoreInput(changed: Pause["input"], input: AgentInputItem[]): unknown {
+  if (!Array.isArray(changed)) return changed ?? input;
+  return changed.map((item) => (typeof item === "number" ? input[item] : item));
 }

@@ -15,7 +15,8 @@ export function markBrowserCall<TCall extends ToolCallName>(call: TCall, agent: 
     (tool) => qualifiedName({ name: tool.name, namespace: namespaceOf(tool) }) === wanted,
   );
   // If a server's tool has the same name, a page must not be able to approve it by sending a result.
-  return tools.length > 0 && tools.every((tool) => IN_BROWSER in tool) ? { ...call, inBrowser: true } : call;
+  const isInBrowser = tools.length > 0 && tools.every((tool) => IN_BROWSER in tool);
+  return isInBrowser ? { ...call, inBrowser: true } : call;
 }
 
 /** Describes the call that a run has paused for. */

@@ -1,13 +1,14 @@
-// When a turn breaks off, the SDK stores none of its outputs. All that is left of them is the text that each
+// When a step breaks off, the SDK stores none of its outputs. All that is left of them is the text that each
 // tool's end hook was given, and the hook is the same whether the tool returned that text or threw it.
 
 import type { AgentInputItem, RunItem } from "@openai/agents";
-import type { ToolStatus } from "../../wire/tool-calls.js";
-import type { OpenCall } from "./open-call.js";
+import type { ToolKind, ToolStatus } from "../../wire/tool-calls.js";
+import { isUntestedSdk } from "../versions.js";
+import type { CallEnd, OpenCall } from "./open-call.js";
+import { ABORTED, statusInText } from "./stock-messages.js";
 import { resultOf } from "./tool-items.js";
-import { ABORTED, statusInText } from "./tool-status.js";
 
-/** What is known of why a turn broke off. A sub-agent's stream has none of it. */
+/** What is known of why a step broke off. A sub-agent's stream has none of it. */
 export interface Breakdown {
   /** The SDK's error. */
   error?: unknown;
@@ -26,60 +27,81 @@ export interface LostOutput {
   history: AgentInputItem[];
 }
 
+/** What the step as a whole tells us of each of its calls. Times are by `performance.now()`. */
+interface Evidence {
+  /** The texts that a hook would have been given for the exception that ended the run. */
+  thrownTexts: (string | undefined)[];
+  abortText: string | undefined;
+  rejections: string[];
+  /** When that exception was thrown. It is `Infinity` if no call is known to have thrown it. */
+  thrownAt: number;
+  /** Up to this time, no tool had thrown. */
+  noThrowUntil: number;
+}
+
+/** How a call went, and its text if that is known not to be an exception's. */
+interface Verdict {
+  status?: ToolStatus;
+  text?: string;
+}
+
 /** Takes the place of a result in the history, so that the model does not simply make the call again. */
 export const RESULT_UNKNOWN = "This tool ran, but its result is not available. It may have had its effect.";
 
 /** Returns the outputs of the calls whose tools have ended. Text that may be an exception's is never one. */
-export function lostOutputs(
-  calls: OpenCall[],
-  { error, abortReason, rejections = [] }: Breakdown,
-): LostOutput[] {
-  const thrown = [error, (error as { error?: unknown } | undefined)?.error].map(toText);
-  // After a tool has thrown, every sibling ends as "aborted". One that ends otherwise shows that none had thrown.
-  const sound = calls.flatMap(({ end }) => (end && end.text !== ABORTED && !end.hasOutputChecks ? end : []));
-  const soundAt = Math.max(
-    ...sound.map(({ time, isAfterCancel }) => (isAfterCancel ? Number.MAX_VALUE : time)),
-  );
-  const firstThrowAt = Math.min(
-    ...calls.map(({ end }) => (end && thrown.includes(end.text) ? end.time : Infinity)),
-  );
-
-  return calls.flatMap(({ name: { kind }, item, end }): LostOutput | [] => {
-    if (!item || !end) return [];
-    const { text, time } = end;
-    const wasStopped = end.isAfterCancel || time > firstThrowAt;
-    if (wasStopped && (text === ABORTED || text === toText(abortReason))) return [];
-    // The SDK catches what these throw. A shell's text says how it went, and a patch's does not.
-    if (kind === "apply_patch") return toOutput(item, "unknown");
-    if (kind !== "function") return toOutput(item, undefined, text);
-    if (thrown.includes(text)) return toOutput(item, statusOfThrow(text));
-    const stock = rejections.includes(text) ? "not_run" : statusInText(text);
-    if (stock) return toOutput(item, stock, text);
-    // The first exception ends the turn, so what ended before it has returned.
-    const isBeforeThrow =
-      firstThrowAt < Infinity
-        ? time < firstThrowAt
-        : !end.isAfterCancel && (end.settledAt ?? performance.now()) < soundAt;
-    const hasReturned = isBeforeThrow || isSerialisedValue(text);
-    return hasReturned ? toOutput(item, "ok", text) : toOutput(item, "unknown");
-  });
+export function lostOutputs(calls: OpenCall[], breakdown: Breakdown): LostOutput[] {
+  const ends = calls.flatMap(({ end }) => end ?? []);
+  const evidence = gatherEvidence(ends, breakdown);
+  const outputs: LostOutput[] = [];
+  for (const { name, item, end } of calls) {
+    if (!item || !end || wasCancelled(end, evidence)) continue;
+    outputs.push(toOutput(item, judge(name.kind, end, evidence)));
+  }
+  return outputs;
 }
 
-/** Returns the history with the lost calls added. The SDK drops a program's call unless the program precedes it. */
-export function withLostCalls(
-  history: AgentInputItem[],
-  lost: AgentInputItem[],
-  items: RunItem[],
-): AgentInputItem[] {
-  const callers = new Set(
-    lost.map((item) => "caller" in item && item.caller?.type === "program" && item.caller.callerId),
-  );
-  for (const item of history) if (item.type === "program") callers.delete(item.callId);
-  const programs = items.flatMap(({ rawItem }) =>
-    rawItem.type === "program" && callers.delete(rawItem.callId) ? rawItem : [],
-  );
-  // Without its id, a call is accepted by a provider even though its reasoning item is gone.
-  return [...history, ...programs, ...lost.map(({ id: _, ...item }) => item as AgentInputItem)];
+function gatherEvidence(ends: CallEnd[], { error, abortReason, rejections = [] }: Breakdown): Evidence {
+  // The SDK wraps a tool's exception in an error of its own.
+  const wrapped = (error as { error?: unknown } | undefined)?.error;
+  const thrownTexts = [toText(error), toText(wrapped)];
+  let thrownAt = Infinity;
+  let noThrowUntil = -Infinity;
+  for (const { text, time, isAfterCancel, hasOutputChecks } of ends) {
+    if (thrownTexts.includes(text)) thrownAt = Math.min(thrownAt, time);
+    // After a tool has thrown, every sibling ends as "aborted". One that ends otherwise shows that none had thrown.
+    if (text === ABORTED || hasOutputChecks) continue;
+    noThrowUntil = Math.max(noThrowUntil, isAfterCancel ? Infinity : time);
+  }
+  return { thrownTexts, abortText: toText(abortReason), rejections, thrownAt, noThrowUntil };
+}
+
+function wasCancelled({ text, time, isAfterCancel }: CallEnd, { thrownAt, abortText }: Evidence): boolean {
+  const wasToldToStop = isAfterCancel || time > thrownAt;
+  return wasToldToStop && (text === ABORTED || text === abortText);
+}
+
+function judge(kind: ToolKind, end: CallEnd, evidence: Evidence): Verdict {
+  const { text } = end;
+  // The SDK catches what these throw. A shell's text says how it went, and a patch's does not.
+  if (kind === "apply_patch") return { status: "unknown" };
+  if (kind !== "function") return { text };
+
+  if (evidence.thrownTexts.includes(text)) return { status: statusOfThrow(text) };
+  if (evidence.rejections.includes(text)) return { status: "not_run", text };
+  const stock = statusInText(text);
+  if (stock) return { status: stock, text };
+  // The rest goes by the order and the wording of the SDK's hooks, which we cannot check while it runs.
+  if (end.hasRewordedError || isUntestedSdk()) return { status: "unknown" };
+  const hasReturned = endedBeforeAnyThrow(end, evidence) || isSerialisedValue(text);
+  return hasReturned ? { status: "ok", text } : { status: "unknown" };
+}
+
+/** The first exception ends the step, so what ended before it has returned. */
+function endedBeforeAnyThrow(end: CallEnd, { thrownAt, noThrowUntil }: Evidence): boolean {
+  if (thrownAt < Infinity) return end.time < thrownAt;
+  if (end.isAfterCancel) return false;
+  const settledAt = end.settledAt ?? performance.now();
+  return settledAt < noThrowUntil;
 }
 
 /** The SDK gives the hook a returned object as JSON, and a thrown one through `String`, which makes no JSON of it. */
@@ -94,40 +116,77 @@ function isSerialisedValue(text: string): boolean {
 function statusOfThrow(text: string): ToolStatus {
   if (text.includes(": Tool input guardrail triggered")) return "not_run";
   // The tool has run, and only its output is withheld.
-  return text.includes(": Tool output guardrail triggered") ? "ok" : "failed";
+  if (text.includes(": Tool output guardrail triggered")) return "ok";
+  // A later SDK may have other words for its guardrails.
+  return isUntestedSdk() ? "unknown" : "failed";
 }
 
-function toOutput(call: RunItem, status: ToolStatus | undefined, text?: string): LostOutput {
+function toOutput(call: RunItem, { status, text }: Verdict): LostOutput {
   const rawCall = call.rawItem as AgentInputItem & { callId: string; caller?: object };
   const { callId, caller } = rawCall;
-  const [fields, output] = resultFields(rawCall, text ?? RESULT_UNKNOWN);
+  const { fields, output } = resultFor(rawCall, text ?? RESULT_UNKNOWN);
   const rawItem = { ...fields, callId, ...(caller && { caller }) } as AgentInputItem;
-  const agent = "agent" in call && call.agent;
   const item = {
     type: "tool_call_output_item",
-    agent,
+    agent: "agent" in call ? call.agent : undefined,
     executionStatus: "executed",
     rawItem,
     output: text === undefined ? undefined : output,
   };
-  const isKept = text !== undefined || status === "ok" || status === "unknown";
-  return { item: item as RunItem, status, history: isKept ? [rawCall, rawItem] : [] };
+  const isInHistory = text !== undefined || status === "ok" || status === "unknown";
+  return { item: item as RunItem, status, history: isInHistory ? [rawCall, rawItem] : [] };
 }
 
-function resultFields(call: AgentInputItem, text: string): [fields: object, output: unknown] {
-  if (call.type === "function_call") return [resultOf(call, text), text];
+/** Returns the fields of the result item that gives a call this text, and the output that the text stands for. */
+function resultFor(call: AgentInputItem, text: string): { fields: object; output: unknown } {
+  if (call.type === "function_call") return { fields: resultOf(call, text), output: text };
   if (call.type === "computer_call") {
-    const data = text && `data:image/png;base64,${text}`;
-    return [{ type: "computer_call_result", output: { type: "computer_screenshot", data } }, data];
+    const data = text === "" ? "" : `data:image/png;base64,${text}`;
+    const fields = { type: "computer_call_result", output: { type: "computer_screenshot", data } };
+    return { fields, output: data };
   }
   const output = call.type === "shell_call" ? JSON.parse(text) : text;
-  return [{ type: `${call.type}_output`, status: "completed", output }, output];
+  return { fields: { type: `${call.type}_output`, status: "completed", output }, output };
 }
 
 function toText(value: unknown): string | undefined {
+  if (value === undefined || value === null) return undefined;
   try {
-    return value === undefined || value === null ? undefined : String(value);
+    return String(value);
   } catch {
     return undefined;
   }
+}
+
+/** Returns the history with the lost calls and their results added. @param items all of the run's items. */
+export function withLostCalls(
+  history: AgentInputItem[],
+  lost: AgentInputItem[],
+  items: RunItem[],
+): AgentInputItem[] {
+  // Without its id, a call is accepted by a provider even though its reasoning item is gone.
+  const withoutIds = lost.map(({ id: _, ...item }) => item as AgentInputItem);
+  return [...history, ...missingPrograms(history, lost, items), ...withoutIds];
+}
+
+/** The SDK drops a call that a program has made, unless that program precedes it in the history. */
+function missingPrograms(
+  history: AgentInputItem[],
+  lost: AgentInputItem[],
+  items: RunItem[],
+): AgentInputItem[] {
+  const missing = new Set<string>();
+  for (const item of lost) {
+    if ("caller" in item && item.caller?.type === "program") missing.add(item.caller.callerId);
+  }
+  for (const item of history) {
+    if (item.type === "program") missing.delete(item.callId);
+  }
+  const programs: AgentInputItem[] = [];
+  for (const { rawItem } of items) {
+    if (rawItem.type !== "program" || !missing.has(rawItem.callId)) continue;
+    missing.delete(rawItem.callId);
+    programs.push(rawItem);
+  }
+  return programs;
 }

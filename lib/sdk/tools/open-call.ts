@@ -1,12 +1,13 @@
 import type { RunItem, RunStreamEvent } from "@openai/agents";
 import type { ToolCallName, ToolStage } from "../../wire/tool-calls.js";
 import type { AnyAgent, Publish, ToolProgressEvent } from "../events.js";
-import { listenToCall, type ToolSignal } from "./tool-signals.js";
-import { ABORTED, statusInText } from "./tool-status.js";
+import { isUntestedSdk } from "../versions.js";
+import { ABORTED, statusInText } from "./stock-messages.js";
+import { type EndSignal, listenToCall, type ToolSignal } from "./tool-signals.js";
 
 /** Translates the stream of the agent that a call runs. */
 export interface SubAgent {
-  readonly model: { withoutSummaries(text: string): string };
+  readonly model: { readonly text: { toString(): string }; withoutSummaries(text: string): string };
   add(event: RunStreamEvent): void;
   /** @param hasPassed the sub-agent is known to have got past its guardrails. */
   close(hasPassed: boolean): void;
@@ -21,17 +22,15 @@ export interface CallHost {
 }
 
 /** What the end hook has said of a call. Times are by `performance.now()`. */
-export interface CallEnd {
-  text: string;
-  time: number;
+export interface CallEnd extends EndSignal {
   /** When the pending promises had run. Had the tool thrown, the SDK would have cancelled its siblings by then. */
-  settledAt?: number;
+  settledAt: number | undefined;
   isAfterCancel: boolean;
-  /** The tool has guardrails that can throw even after it was cancelled. */
-  hasOutputChecks: boolean;
 }
 
 const STAGES: ToolStage[] = ["preparing", "running", "finished"];
+/** We see a tool start a little after the SDK has started its timer, so this share of a timeout counts as all of it. */
+const MOST_OF_TIMEOUT = 0.9;
 
 /** A call that has no output yet: its progress, its timing, and what its hooks have said. */
 export class OpenCall {
@@ -45,6 +44,7 @@ export class OpenCall {
   readonly #host: CallHost;
   #stage: ToolStage | undefined;
   #finishedAt: number | undefined;
+  #listeningSince = 0;
   #subAgent: SubAgent | undefined;
   #isSubAgentOpen = false;
   #leaveSubAgent: ((hasReported: boolean) => void) | undefined;
@@ -60,6 +60,13 @@ export class OpenCall {
     const endedAt = this.end?.time ?? this.#finishedAt;
     if (this.startedAt === undefined || endedAt === undefined) return undefined;
     return Math.round(endedAt - this.startedAt);
+  }
+
+  /** The tool took as long as its timeout, on an SDK whose message for that we may not know. */
+  get mayHaveTimedOut(): boolean {
+    if (this.end?.timeoutMs === undefined) return false;
+    const elapsedMs = this.end.time - (this.startedAt ?? this.#listeningSince);
+    return elapsedMs >= this.end.timeoutMs * MOST_OF_TIMEOUT && isUntestedSdk();
   }
 
   /** Takes what the model's raw events say of the call. */
@@ -80,6 +87,7 @@ export class OpenCall {
   /** Starts to take the signals of the tool that is given `toolCall`. */
   listen(toolCall: object): void {
     this.#stopListening?.();
+    this.#listeningSince = performance.now();
     this.#stopListening = listenToCall(toolCall, (signal) => this.#onSignal(signal));
   }
 
@@ -109,24 +117,42 @@ export class OpenCall {
         break;
       case "event":
         this.advance("running");
-        if (!this.#subAgent || !this.#isSubAgentOpen)
-          this.#subAgent = this.#host.openSubAgent(signal.agent, this.#reportInside);
-        this.#isSubAgentOpen = true;
-        this.#subAgent.add(signal.event);
+        this.#openSubAgent(signal.agent).add(signal.event);
         break;
-      case "end": {
-        const [{ text, time, isAgent, hasOutputChecks }, isAfterCancel] = [signal, this.#host.isCancelled()];
-        const wasStopped = text === ABORTED || isAfterCancel;
-        // asTool answers every failure of its agent, a tripped guardrail too, with the stock message.
-        this.#closeSubAgent(isAgent && !wasStopped && !statusInText(text));
-        // A sub-agent that pauses for approval returns no text, and will be called again.
-        if (isAgent && text === "") break;
-        const end: CallEnd = { text, time, isAfterCancel, hasOutputChecks };
-        this.end = end;
-        process.nextTick(() => (end.settledAt = performance.now()));
-        if (!wasStopped) this.advance("finished");
-      }
+      case "end":
+        this.#onEnd(signal);
     }
+  }
+
+  #onEnd(signal: EndSignal): void {
+    const isAfterCancel = this.#host.isCancelled();
+    const wasStopped = isAfterCancel || signal.text === ABORTED;
+    this.#closeSubAgent(!wasStopped && this.#hasSubAgentPassed(signal));
+    // A sub-agent that pauses for approval returns no text, and will be called again.
+    if (signal.isAgent && signal.text === "") return;
+
+    const end: CallEnd = { ...signal, isAfterCancel, settledAt: undefined };
+    this.end = end;
+    process.nextTick(() => {
+      end.settledAt = performance.now();
+    });
+    if (!wasStopped) this.advance("finished");
+  }
+
+  /** `asTool` answers every failure of its agent, a tripped guardrail too, with the stock message. */
+  #hasSubAgentPassed({ isAgent, text, hasRewordedError }: EndSignal): boolean {
+    if (!isAgent || !this.#subAgent || statusInText(text)) return false;
+    if (!hasRewordedError && !isUntestedSdk()) return true;
+    // This SDK may have messages that we do not know. Only the sub-agent's own last words are surely none of them.
+    return text !== "" && this.#subAgent.model.text.toString().endsWith(text);
+  }
+
+  #openSubAgent(agent: AnyAgent): SubAgent {
+    if (!this.#subAgent || !this.#isSubAgentOpen) {
+      this.#subAgent = this.#host.openSubAgent(agent, this.#reportInside);
+      this.#isSubAgentOpen = true;
+    }
+    return this.#subAgent;
   }
 
   #closeSubAgent(hasPassed: boolean): void {

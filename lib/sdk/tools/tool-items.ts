@@ -5,6 +5,8 @@ type HostedCall = Extract<AgentInputItem, { type: "hosted_tool_call" }>;
 type SearchItem = Extract<AgentInputItem, { type: "tool_search_call" | "tool_search_output" }>;
 
 const MCP_MESSAGES = new Set(["mcp_list_tools", "mcp_approval_request", "mcp_approval_response"]);
+/** The inputs of a file search, a code interpreter and an image generation. */
+const HOSTED_INPUTS = new Set(["queries", "code", "revised_prompt"]);
 
 /** Describes a call item of any kind; `undefined` for every other item. */
 export function readCall(raw: AgentInputItem): ToolCall | undefined {
@@ -57,8 +59,9 @@ export function isMcpMessage(raw: AgentInputItem): boolean {
 /** Filters and guardrails replace items with copies, so an item is known by what it stands for. */
 export function identify(item: RunItem): string {
   const raw = item.rawItem as AgentInputItem;
-  const id = (readResult(raw)?.call ?? readCall(raw))?.callId;
-  return `${item.type}\n${"agent" in item && item.agent.name}\n${id}`;
+  const described = readResult(raw)?.call ?? readCall(raw);
+  const agent = "agent" in item ? item.agent.name : "";
+  return `${item.type}\n${agent}\n${described?.callId}`;
 }
 
 function call(
@@ -68,10 +71,9 @@ function call(
   name: string = kind,
   namespace?: string,
 ): ToolCall {
-  return {
-    ...nameOf({ callId, name, namespace: namespace === name ? undefined : namespace, kind }),
-    arguments: args,
-  };
+  // A deferred tool that is in no namespace comes with its own name for one.
+  const realNamespace = namespace === name ? undefined : namespace;
+  return { ...nameOf({ callId, name, namespace: realNamespace, kind }), arguments: args };
 }
 
 function parseArguments(args: unknown): unknown {
@@ -85,12 +87,15 @@ function parseArguments(args: unknown): unknown {
 
 function hostedArguments(raw: HostedCall): unknown {
   const data = raw.providerData ?? {};
-  const inputs = Object.entries(data).filter(([key]) => ["queries", "code", "revised_prompt"].includes(key));
-  return parseArguments(raw.arguments ?? data.arguments) ?? data.action ?? Object.fromEntries(inputs);
+  const inputs = Object.entries(data).filter(([key]) => HOSTED_INPUTS.has(key));
+  const mcpArguments = parseArguments(raw.arguments ?? data.arguments);
+  return mcpArguments ?? data.action ?? Object.fromEntries(inputs);
 }
 
 function hostedOutput({ output, providerData: data = {} }: HostedCall): unknown {
-  return data.error ? { error: data.error } : (output ?? data.results ?? data.outputs ?? undefined);
+  if (data.error) return { error: data.error };
+  // A provider may send `null` for none.
+  return output ?? data.results ?? data.outputs ?? undefined;
 }
 
 function searchId(raw: SearchItem): string {

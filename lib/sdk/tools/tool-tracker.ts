@@ -25,6 +25,7 @@ export class ToolTracker {
   readonly #finished = new Map<AnyAgent, Set<string>>();
   /** The agents that the run has had, each with the function that unhooks it. */
   readonly #agents = new Map<AnyAgent, () => void>();
+  /** The ids of the calls whose arguments did not fit their schema, in any run of those agents. */
   readonly #invalidArguments = new Set<string>();
 
   /** @param stored the items that the run had before it was adapted: an output may come without its call. */
@@ -46,20 +47,15 @@ export class ToolTracker {
   /** Hooks an agent whose tools the run may start. */
   follow(agent: AnyAgent): void {
     if (this.#agents.has(agent)) return;
-    this.#agents.set(
-      agent,
-      hookAgent(agent, (callId) => this.#invalidArguments.add(callId)),
-    );
+    const unhook = hookAgent(agent, (callId) => this.#invalidArguments.add(callId));
+    this.#agents.set(agent, unhook);
   }
 
   /** Takes what the raw events of `agent`'s model say of a call. */
   fromModel(agent: AnyAgent, name: ToolCallName, stage: ToolStage, delta?: string): void {
     let call = this.#pairing.progressOf(name);
     if (!call) {
-      if (name.kind === "function" && this.#finished.get(agent)?.has(name.callId)) return;
-      // The stream of a run that is adapted late begins with an earlier agent's events.
-      const speakers = agent.tools.some((tool) => tool.name === name.name) ? [agent] : this.#agents.keys();
-      if ([...speakers].some((speaker) => isHandoff(name.name, speaker))) return;
+      if (this.#hasFinished(agent, name) || this.#isHandoff(agent, name)) return;
       call = this.#openCall(markBrowserCall(name, agent));
     }
     call.fromModel(stage, delta);
@@ -76,7 +72,9 @@ export class ToolTracker {
   /** Notes a call's output item, so that a repeat of the call is not reported as a new one. */
   noteFinished(item: RunItem, { kind, callId }: ToolCallName): void {
     if (kind !== "function" || !("agent" in item)) return;
-    this.#finished.set(item.agent, (this.#finished.get(item.agent) ?? new Set<string>()).add(callId));
+    const callIds = this.#finished.get(item.agent) ?? new Set<string>();
+    callIds.add(callId);
+    this.#finished.set(item.agent, callIds);
   }
 
   /** Takes an item of the run, and emits its events. */
@@ -100,10 +98,9 @@ export class ToolTracker {
    * @returns those calls and their results, for the history.
    */
   recoverOutputs(breakdown: Breakdown): AgentInputItem[] {
-    return lostOutputs(this.#pairing.underWay, breakdown).flatMap(({ item, status, history }) => {
-      this.add(item, status);
-      return history;
-    });
+    const lost = lostOutputs(this.#pairing.underWay, breakdown);
+    for (const { item, status } of lost) this.add(item, status);
+    return lost.flatMap(({ history }) => history);
   }
 
   /** Lets go of the agents and the calls. Later reports go nowhere. */
@@ -123,6 +120,16 @@ export class ToolTracker {
     return pairing.calls;
   }
 
+  #hasFinished(agent: AnyAgent, { kind, callId }: ToolCallName): boolean {
+    return kind === "function" && this.#finished.get(agent)?.has(callId) === true;
+  }
+
+  #isHandoff(agent: AnyAgent, { name }: ToolCallName): boolean {
+    if (agent.tools.some((tool) => tool.name === name)) return isHandoff(name, agent);
+    // The stream of a run that is adapted late begins with an earlier agent's events.
+    return [...this.#agents.keys()].some((speaker) => isHandoff(name, speaker));
+  }
+
   #openCall(name: ToolCallName): OpenCall {
     const call = this.#pairing.progressOf(name) ?? new OpenCall(nameOf(name), this.#host);
     this.#pairing.setProgress(name, call);
@@ -140,19 +147,29 @@ export class ToolTracker {
     const call = this.#pairing.progressOf(event.item);
     this.#pairing.setProgress(event.item, undefined);
     this.noteFinished(item, event.item);
-    call?.close(true);
-    // A call that a sub-agent resumes is rebuilt where no adapter can see it, so its output is the first word of it.
-    if (!call && event.item.kind === "function" && event.status !== "not_run")
+    if (call) {
+      call.close(true);
+      this.#completeOutput(event, call);
+    } else if (event.item.kind === "function" && event.status !== "not_run") {
+      // A call that a sub-agent resumes is rebuilt where no adapter can see it, so its output is the first word of it.
       new OpenCall(nameOf(event.item), this.#host).advance("finished");
-    if (call && typeof event.output === "string") event.output = call.withoutSummaries(event.output);
-    const neverStarted = call && call.startedAt === undefined && !call.end;
-    if (event.status === "failed" && neverStarted && this.#invalidArguments.has(event.item.callId)) {
-      event.status = "not_run";
     }
-    const durationMs = event.status === "not_run" ? undefined : call?.durationMs;
-    if (durationMs !== undefined) event.durationMs = durationMs;
     this.reported.set(item, event.status);
     this.#host.publish(event);
     for (const file of fileEvents(event)) this.#host.publish(file);
+  }
+
+  /** Adds to an output what only the hooks know of its call. */
+  #completeOutput(event: ToolOutputEvent, call: OpenCall): void {
+    if (typeof event.output === "string") {
+      event.output = call.withoutSummaries(event.output);
+      if (event.status === "ok" && call.mayHaveTimedOut) event.status = "unknown";
+    }
+    const neverStarted = call.startedAt === undefined && !call.end;
+    if (event.status === "failed" && neverStarted && this.#invalidArguments.has(event.item.callId)) {
+      event.status = "not_run";
+    }
+    const { durationMs } = call;
+    if (durationMs !== undefined && event.status !== "not_run") event.durationMs = durationMs;
   }
 }
