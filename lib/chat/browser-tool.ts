@@ -12,7 +12,7 @@ import type {
 } from "@openai/agents";
 import type { PageResult } from "../protocols/requests.js";
 import type { AnyAgent } from "../sdk/events.js";
-import { IN_BROWSER, isBrowserCall, readInterruption } from "../sdk/tools/browser-calls.js";
+import { IN_BROWSER, isBrowserCall } from "../sdk/tools/browser-calls.js";
 import { TOOL_ERROR } from "../sdk/tools/stock-messages.js";
 import { type Sdk, sdkOf } from "./running/sdk-build.js";
 
@@ -215,10 +215,12 @@ function resultOf(callId: string | undefined): PageResult | undefined {
 
 /** A resume that answers only some calls asks again about the others, which the page may be running by then. */
 function hasPausedBefore({ callId, name, arguments: json }: ToolInputGuardrailData["toolCall"]): boolean {
-  const calls = resuming.getStore()?.paused.map(readInterruption) ?? [];
-  return calls.some(
-    (call) => call?.callId === callId && call.name === name && JSON.stringify(call.arguments) === json,
-  );
+  const paused = resuming.getStore()?.paused ?? [];
+  return paused.some(({ rawItem }) => {
+    if (rawItem.type !== "function_call" || rawItem.callId !== callId || rawItem.name !== name) return false;
+    // `json` was made from the SDK's parsed arguments, so these must lose their spacing and be rounded in the same way.
+    return JSON.stringify(JSON.parse(rawItem.arguments)) === json;
+  });
 }
 
 function checkOptions(options: { name: string }): void {

@@ -106,13 +106,13 @@ export class SdkRun {
   async recover(error: Error, graceMs: number): Promise<Error | undefined> {
     const result = this.#result;
     const translator = this.#translator;
-    this.#items.recoverLost(translator, this.#meter, error);
+    this.#items.recoverLost(translator, error);
     translator.model.breakOff();
     const mayBeChecking = graceMs > 0 && (!isInputChecked(result) || mayBeCheckingOutput(result));
     // Even without a grace, tools that heed the abort end within a turn, and the SDK then stores every output.
     if (translator.tools.isBusy || mayBeChecking) {
       await settledOrLate(result.completed, graceMs);
-      this.#items.recoverLost(translator, this.#meter, error);
+      this.#items.recoverLost(translator, error);
     }
     this.#unsaved = translator.tools.recoverOutputs({
       error: result.error,

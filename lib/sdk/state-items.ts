@@ -4,10 +4,9 @@ import type { ResumedBoundary } from "../wire/records.js";
 import { nameOf, type ToolCall } from "../wire/tool-calls.js";
 import { codeOf } from "./error-codes.js";
 import type { StreamedRun } from "./events.js";
-import { isAssistantMessage, textOf } from "./models/messages.js";
+import { isAssistantMessage, phaseOf, textOf } from "./models/messages.js";
 import { decisionOn, finishedCallItems, latestItems, latestToolCalls } from "./private-members.js";
 import type { RunTranslator } from "./run-translator.js";
-import type { SpendMeter } from "./spend-meter.js";
 import { markBrowserCall, readInterruption } from "./tools/browser-calls.js";
 import { checkErrorMessage } from "./tools/stock-messages.js";
 import { identify, isMcpMessage, readCall, readResult } from "./tools/tool-items.js";
@@ -96,7 +95,7 @@ export class StateItems {
   }
 
   /** After a failure: emits the messages and tool items that the run had but never streamed. */
-  recoverLost(translator: RunTranslator, meter: SpendMeter, error: Error): void {
+  recoverLost(translator: RunTranslator, error: Error): void {
     const { model, tools } = translator;
     const { cancelled, rawResponses } = this.#result;
     const hasLostBacklog = !this.#isResumed && (this.#wasDead || (cancelled && !this.#hasReadBacklog));
@@ -111,7 +110,7 @@ export class StateItems {
         messageCount++;
         if (!emitsText || messageCount <= model.messageCount) continue;
         if ("agent" in item) translator.speaker = item.agent;
-        model.recoverMessage(textOf(item.rawItem));
+        model.recoverMessage(textOf(item.rawItem), phaseOf(item.rawItem));
       } else if (!known.has(identify(item))) {
         known.add(identify(item));
         tools.add(item);
@@ -119,8 +118,7 @@ export class StateItems {
     }
 
     if (!hasLostBacklog) return;
-    for (const { usage } of rawResponses.slice(model.responseCount)) meter.count(usage);
-    model.responseCount = Math.max(model.responseCount, rawResponses.length);
+    for (const { usage } of rawResponses.slice(model.responseCount)) model.recoverResponse(usage);
   }
 }
 

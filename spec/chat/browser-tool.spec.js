@@ -259,6 +259,15 @@ describe("browserTool", () => {
     expect(check.seen).to.have.length(2);
   });
 
+  it("runs no guardrail again for a call that the page has, with an integer that a double cannot hold", async () => {
+    const check = guardrail(ALLOW, REJECT);
+    const agent = makeAgent([[call("locate", "c1", '{ "zoom": 12345678901234567891 }')]], {
+      tools: [locate({ inputGuardrails: [check] })],
+    });
+    const { records } = await answer(agent, await pause(agent), []);
+    expect([records.at(-1).interruptions.length, check.seen.length]).to.deep.equal([1, 1]);
+  });
+
   for (const [what, later] of Object.entries({
     arguments: call("locate", "c1", { zoom: 9 }),
     id: locating("c2"),

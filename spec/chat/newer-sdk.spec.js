@@ -93,7 +93,7 @@ describe("a chat on a newer SDK", () => {
       const context = {};
       const { play, errors } = chatOn(makeAgentWith(pay), { context });
       const { interruptions } = (await play(text("hi"))).at(-1);
-      expect(interruptions).to.have.length(2);
+      expect(interruptions, errors.join()).to.have.length(2);
       context.isRestoring = true;
       const decisions = interruptions.map(({ approvalId, arguments: { to } }) => ({
         approvalId,
@@ -116,7 +116,9 @@ describe("a chat on a newer SDK", () => {
       const sdk = changingSdk(".reverse()");
       function twoSubAgents(pay) {
         const tools = ["Ann", "Bob"].map((name) =>
-          sdk.makeAgent([[payTo(name, "same")], ["ok"]], { name, tools: [pay] }).asTool({ toolName: name }),
+          sdk
+            .makeAgent([[payTo(name, "same")], ["ok"]], { name, tools: [pay] })
+            .asTool({ toolName: name, onStream() {} }),
         );
         return sdk.makeAgent([[ask("Ann", "a1"), ask("Bob", "a2")], ["ok"]], { tools });
       }

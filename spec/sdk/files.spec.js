@@ -252,8 +252,14 @@ describe("emitFiles", () => {
   it("leaves a log as it is, with the picture in the call's output", async () => {
     const out = sink();
     await sent(drawing(), { ...FILES, emitToolOutputs: true, log: openRunLog(out) });
-    expect(typesOf(out.records())).to.deep.equal(["started", "tool_call", "tool_output", "completed"]);
-    expect(out.records()[2].output).to.equal(BASE64);
+    expect(typesOf(out.records())).to.deep.equal([
+      "started",
+      "model_request",
+      "tool_call",
+      "tool_output",
+      "completed",
+    ]);
+    expect(out.records()[3].output).to.equal(BASE64);
   });
 
   it("sends 5 MB to a reader with its default limits, and a marker for a file that no line has room for", async () => {

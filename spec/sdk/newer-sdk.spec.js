@@ -10,7 +10,8 @@ import { ask, call, fail, makeTool, nextTurn, passes, start, tripwire } from "..
 const VERSIONS = /@openai\/agents 0\.99\.0 .* is tested with 0\.19 and 0\.20/;
 const NEW_ERROR = ["An error occurred while running the tool. Please try again.", "The tool has failed."];
 const NEW_ABORT = ['"aborted"', '"cancelled"'];
-const statuses = (records) => ofType(records, "tool_output").map(({ item, status }) => `${item.name} ${status}`);
+const statuses = (records) =>
+  ofType(records, "tool_output").map(({ item, status }) => `${item.name} ${status}`);
 
 describe("a newer SDK", () => {
   let warnings;
@@ -72,18 +73,33 @@ describe("a newer SDK", () => {
 
   it("leaves a tool's status unknown, and warns, if it does not say whether the tool has run", async () => {
     const sdk = patchedSdk(["executionStatus", "runStatus"]);
-    expect(await playTools(sdk)).to.deep.equal(["text unknown", "object ok", "throws failed", "blocked unknown"]);
+    expect(await playTools(sdk)).to.deep.equal([
+      "text unknown",
+      "object ok",
+      "throws failed",
+      "blocked unknown",
+    ]);
     expect(warnings.join()).to.match(VERSIONS).and.include("whether a tool has run");
   });
 
   it("leaves a tool's status unknown if it has another word for a tool that has run", async () => {
     const sdk = patchedSdk(['"executed"', '"ran"']);
-    expect(await playTools(sdk)).to.deep.equal(["text unknown", "object ok", "throws failed", "blocked not_run"]);
+    expect(await playTools(sdk)).to.deep.equal([
+      "text unknown",
+      "object ok",
+      "throws failed",
+      "blocked not_run",
+    ]);
   });
 
   it("leaves a tool's status unknown, and warns, if it has reworded its message for a tool that threw", async () => {
     const sdk = patchedSdk(NEW_ERROR);
-    expect(await playTools(sdk)).to.deep.equal(["text unknown", "object ok", "throws unknown", "blocked not_run"]);
+    expect(await playTools(sdk)).to.deep.equal([
+      "text unknown",
+      "object ok",
+      "throws unknown",
+      "blocked not_run",
+    ]);
     expect(warnings.join()).to.match(VERSIONS).and.include("a tool that threw");
   });
 
@@ -111,7 +127,11 @@ describe("a newer SDK", () => {
       makeTool("quick", undefined, { timeoutMs: 60_000 }),
     ];
     const agent = makeAgent([tools.map(({ name }) => call(name, name)), ["ok"]], { tools });
-    expect(statuses(await sent(stream(agent), EVERYTHING))).to.deep.equal(["slow unknown", "answers ok", "quick ok"]);
+    expect(statuses(await sent(stream(agent), EVERYTHING))).to.deep.equal([
+      "slow unknown",
+      "answers ok",
+      "quick ok",
+    ]);
   });
 
   it("does not have a cancelled tool count as not run, if it has reworded its placeholder", async () => {
@@ -152,7 +172,10 @@ describe("a newer SDK", () => {
   it("sends a guarded sub-agent's text only if that is what the sub-agent has returned", async () => {
     const { makeAgent, stream } = patchedSdk(NEW_ERROR);
     const guarded = (name, outputGuardrails) =>
-      makeAgent([[`${name} text`]], { name, outputGuardrails }).asTool({ toolName: name, onStream: reportSubAgent });
+      makeAgent([[`${name} text`]], { name, outputGuardrails }).asTool({
+        toolName: name,
+        onStream: reportSubAgent,
+      });
     const tools = [guarded("passed", passes), guarded("blocked", tripwire)];
     const agent = makeAgent([[ask("passed", "c1"), ask("blocked", "c2")], ["ok"]], { tools });
     const records = await sent(stream(agent), EVERYTHING);

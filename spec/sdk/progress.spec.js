@@ -209,7 +209,7 @@ describe("reportProgress", () => {
 
   it("is not logged", async () => {
     const { text } = await logged(start([[call("f", "c1")], ["ok"]], { tools: [reports()] }));
-    expect(text).not.to.match(/tool_progress|first/);
+    expect(text).not.to.match(/tool_progress|"first"/);
   });
 
   it("does nothing after the tool's end, and holds nothing without an adapter", async () => {

@@ -17,7 +17,9 @@ import {
 } from "../support/script.js";
 
 const PROGRESS = { ...ALL, emitToolProgress: true };
-const lines = (records) => records.filter(({ item }) => item).map(brief);
+const isModelRequest = ({ type, event }) => (event ? isModelRequest(event) : type === "model_request");
+const aboutTools = (records) => records.filter((record) => record.item && !isModelRequest(record));
+const lines = (records) => aboutTools(records).map(brief);
 const refund = (options) =>
   makeTool(
     "refund",
@@ -71,7 +73,9 @@ describe("reportSubAgent", () => {
       ...["manager tool_call", "manager > clerk tool_call", "manager > clerk > refund tool_call"],
       ...["manager > clerk > refund ok", "manager > clerk ok", "manager ok"],
     ]);
-    expect(records[4].event.event).to.include({ output: "SECRET_OUTPUT" }).and.have.property("durationMs");
+    expect(aboutTools(records)[3].event.event)
+      .to.include({ output: "SECRET_OUTPUT" })
+      .and.have.property("durationMs");
   });
 
   const allowed = [

@@ -18,7 +18,7 @@ export interface CallHost {
   publish: Publish;
   isCancelled(): boolean;
   enterSubAgent(): (hasReported: boolean) => void;
-  openSubAgent(agent: AnyAgent, publish: Publish): SubAgent;
+  openSubAgent(agent: AnyAgent, publish: Publish, startedAt: number | undefined): SubAgent;
 }
 
 /** What the end hook has said of a call. Times are by `performance.now()`. */
@@ -149,7 +149,7 @@ export class OpenCall {
 
   #openSubAgent(agent: AnyAgent): SubAgent {
     if (!this.#subAgent || !this.#isSubAgentOpen) {
-      this.#subAgent = this.#host.openSubAgent(agent, this.#reportInside);
+      this.#subAgent = this.#host.openSubAgent(agent, this.#reportInside, this.startedAt);
       this.#isSubAgentOpen = true;
     }
     return this.#subAgent;

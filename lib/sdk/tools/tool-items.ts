@@ -1,5 +1,6 @@
 import type { AgentInputItem, RunItem } from "@openai/agents";
 import { nameOf, type ToolCall, type ToolKind } from "../../wire/tool-calls.js";
+import { parseArguments } from "../parse-arguments.js";
 
 type HostedCall = Extract<AgentInputItem, { type: "hosted_tool_call" }>;
 type SearchItem = Extract<AgentInputItem, { type: "tool_search_call" | "tool_search_output" }>;
@@ -74,15 +75,6 @@ function call(
   // A deferred tool that is in no namespace comes with its own name for one.
   const realNamespace = namespace === name ? undefined : namespace;
   return { ...nameOf({ callId, name, namespace: realNamespace, kind }), arguments: args };
-}
-
-function parseArguments(args: unknown): unknown {
-  if (typeof args !== "string") return args;
-  try {
-    return JSON.parse(args);
-  } catch {
-    return args;
-  }
 }
 
 function hostedArguments(raw: HostedCall): unknown {

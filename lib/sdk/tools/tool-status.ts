@@ -40,12 +40,12 @@ export function statusOf(
 ): ToolStatus | undefined {
   if (item.type !== "tool_call_output_item") return statusInItem(raw, output);
   if (raw.type === "function_call_result") return statusOfFunction(item, raw.status, output);
+  if (raw.type === "apply_patch_call_output" && wasExecuted(item) === false) return "not_run";
   // A rejected shell has text for an output. One that the provider ran has a list, and is never marked as executed.
   const isRejectedShell = raw.type === "shell_call_output" && typeof item.output === "string";
-  const isLocal = isRejectedShell || raw.type === "apply_patch_call_output";
-  if (isLocal && wasExecuted(item) === false) return "not_run";
+  if (isRejectedShell && !wasExecuted(item)) return "not_run";
   // Only a shell with no exit code is left without a status. It was not rejected, so it threw.
-  return statusInItem(raw, output) ?? (isRejectedShell ? "not_run" : "failed");
+  return statusInItem(raw, output) ?? "failed";
 }
 
 function statusOfFunction(item: OutputItem, itemStatus: string, output: unknown): ToolStatus {
