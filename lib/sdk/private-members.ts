@@ -137,7 +137,10 @@ export function decisionOn(
 ): boolean | undefined {
   const { functionToolStateKey } = request as { functionToolStateKey?: string };
   const toolName = functionToolStateKey ?? request.name ?? "";
-  return runContext.isToolApproved({ toolName, callId });
+  // Without the agent, a decision on another agent's call with the same id would count too.
+  const agent = request.rawItem.type === "function_call" ? request.agent : undefined;
+  const question = { toolName, callId, agent };
+  return runContext.isToolApproved(question);
 }
 
 /**

@@ -9,7 +9,7 @@ import { decide, text } from "../support/chats.js";
 import { setEnv } from "../support/environment.js";
 import { ALL, collect, rejection, until } from "../support/observe.js";
 import { patchedSdk, replaceForTest, useLaterVersion } from "../support/patched-sdk.js";
-import { tempPath } from "../support/resources.js";
+import { captureConsole, tempPath } from "../support/resources.js";
 import { ask, call, gate, makeTool, ScriptModel } from "../support/script.js";
 
 const VERSIONS = /@openai\/agents 0\.99\.0 .* is tested with 0\.19 and 0\.20/;
@@ -114,6 +114,7 @@ describe("a chat on a newer SDK", () => {
 
     it("in another order tells apart two sub-agents' calls that have the same id", async () => {
       const sdk = changingSdk(".reverse()");
+      const printed = captureConsole();
       function twoSubAgents(pay) {
         const tools = ["Ann", "Bob"].map((name) =>
           sdk
@@ -123,6 +124,8 @@ describe("a chat on a newer SDK", () => {
         return sdk.makeAgent([[ask("Ann", "a1"), ask("Bob", "a2")], ["ok"]], { tools });
       }
       expect(await approveOne(sdk, twoSubAgents)).to.deep.equal({ paid: ["Ann"], errors: [] });
+      // The SDK prints a warning if it is asked for a decision in a way that fits both calls.
+      expect(printed).to.deep.equal([]);
     });
 
     it("without one of them runs no tool, and says why", async () => {
