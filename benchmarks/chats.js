@@ -1,10 +1,12 @@
 import { Agent, run } from "@openai/agents";
 import { createRunStore } from "run-output-stream";
 import { createChats } from "run-output-stream/chat";
-import { trafficRows } from "./chat-traffic.js";
 import { cpuMedians, cpuRatios, discard, done, nextTurn } from "./harness.js";
 
-const [DELTAS, ROUNDS, WINDOW] = [50, 9, 10];
+const DELTAS = 50;
+const ROUNDS = 9;
+const WINDOW = 10;
+const LEAD = (ROUNDS + 1) / 2;
 const QUESTION = { type: "message", role: "user", content: "Where is my order, and when will it arrive?" };
 const ANSWER = {
   type: "message",
@@ -42,25 +44,33 @@ async function storagesBefore(turns) {
   return copies;
 }
 
-async function againstStoredRun(turn, base, count) {
+/** @param before the storages before each turn. */
+async function againstStoredRun(turn, before, count) {
   const earlier = Array.from({ length: turn - 1 }, () => [{ ...QUESTION }, { ...ANSWER }]);
   const history = [...earlier.flat(), QUESTION];
   const stored = atOnce(count, async () =>
     discard(await createRunStore().start(() => run(agent, history, { stream: true }))),
   );
-  const chat = atOnce(count, () => say(chatsOn(base)));
-  const { baselineMs, ratios } = await cpuRatios({ chat }, stored, ROUNDS);
-  const result = `${ratios.chat.toFixed(2)} × a stored run's ${(baselineMs / count).toFixed(2)} ms`;
-  return [`a chat's turn ${turn}`, result];
+  const jobs = { "as an instance's first": atOnce(count, () => say(chatsOn(before[turn]))) };
+  if (turn > LEAD) {
+    // These chats grow by a turn in each round, and the round in the middle has this turn.
+    const instances = Array.from({ length: count }, () => chatsOn(before[turn - LEAD]));
+    jobs["on the instance that had the turn before"] = () => Promise.all(instances.map(say));
+  }
+  const { baselineMs, ratios } = await cpuRatios(jobs, stored, ROUNDS);
+  return Object.entries(ratios).map(([how, ratio]) => [
+    `a chat's turn ${turn}, ${how}`,
+    `${ratio.toFixed(2)} × a stored run's ${(baselineMs / count).toFixed(2)} ms`,
+  ]);
 }
 
-/** The CPU time of a chat on a Map, and its traffic on each database. */
+/** The CPU time of a chat on a Map. */
 export async function chats() {
-  const before = await storagesBefore([1, 20, 200, 2000]);
+  const before = await storagesBefore([1, 20, 200 - LEAD, 200, 2000 - LEAD, 2000]);
   const rows = [
-    await againstStoredRun(1, before[1], 50),
-    await againstStoredRun(200, before[200], 10),
-    await againstStoredRun(2000, before[2000], 1),
+    ...(await againstStoredRun(1, before, 50)),
+    ...(await againstStoredRun(200, before, 10)),
+    ...(await againstStoredRun(2000, before, 1)),
   ];
 
   const build = (turn) => [turn, atOnce(4000 / turn, () => chatsOn(before[turn]).history("c"))];
@@ -83,5 +93,5 @@ export async function chats() {
       `in a Map before turn ${turn}`,
       `${Buffer.byteLength([...before[turn]].flat().join(""))} bytes`,
     ]);
-  return [...rows, ...(await trafficRows())];
+  return rows;
 }

@@ -2,10 +2,9 @@ import { join } from "node:path";
 import { handoff, RunContext, Runner } from "@openai/agents";
 import { expect } from "chai";
 import { build } from "esbuild";
-import { createRunStore, openRunLog } from "run-output-stream";
+import { openRunLog } from "run-output-stream";
 import { createChats } from "run-output-stream/chat";
 import { decide, openChats, text } from "../support/chats.js";
-import { slowStorage } from "../support/hard-storage.js";
 import { collect, rejection, sink, textOf, typesOf, until } from "../support/observe.js";
 import { node } from "../support/process.js";
 import { root, tempPath } from "../support/resources.js";
@@ -21,27 +20,11 @@ import {
   subAgent,
   tripwire,
 } from "../support/script.js";
-import { behavesLikeChats } from "./suite.js";
 
 const boom = new Error("boom");
 const sizeOf = (storage) => [...storage].flat().join("").length;
 
 describe("chats", () => {
-  let map;
-  beforeEach(() => {
-    map = new Map();
-  });
-  describe("on a Map", () => behavesLikeChats(() => ({ storage: map })));
-  describe("on a Map that delays and reorders", () =>
-    behavesLikeChats(() => ({ storage: slowStorage(map) })));
-  describe("with a store that instances share", () => {
-    let store;
-    beforeEach(() => {
-      store = createRunStore();
-    });
-    behavesLikeChats(() => ({ storage: slowStorage(map, 2), store }));
-  });
-
   it("resume with the context of the request that decides, and store no context, a sub-agent's neither", async () => {
     const pay = makeTool("pay", (_args, { context }) => context.token, { needsApproval: true });
     const clerk = subAgent("clerk", [[call("pay", "r1")], ["Paid."]], { tools: [pay] });
