@@ -293,6 +293,58 @@ describe("reduceRun", () => {
     ]);
   });
 
+  it("gives a text the phase of its message, and takes no commentary for the answer", () => {
+    const records = [
+      { type: "message_start", phase: "final_answer" },
+      { type: "message_start", phase: "commentary" },
+      delta("Let me see."),
+      { type: "completed", finalOutput: "42" },
+    ];
+    expect(fold(records).parts).to.deep.equal([
+      { type: "text", text: "Let me see.", citations: [], phase: "commentary" },
+      { type: "text", text: "42", citations: [] },
+    ]);
+  });
+
+  it("has the usage of a run that failed, and whether it may pass later", () => {
+    const error = { code: "run_failed", message: "The run failed.", retryable: true };
+    const usage = { requests: 1, totalTokens: 5 };
+    expect(fold([{ type: "error", error, usage }])).to.deep.equal({
+      status: "failed",
+      parts: [],
+      error,
+      usage,
+    });
+  });
+
+  it("goes on with the same text after a model_request", () => {
+    const view = fold([delta("a")]);
+    expect(reduceRun(view, { type: "model_request", agent: { name: "A" } })).to.equal(view);
+  });
+
+  it("does not take a finished call for a later one with its id that awaits approval", () => {
+    const toolCalls = [{ ...item, status: "ok" }, item];
+    const paused = fold([progress("finished"), { type: "completed", toolCalls, interruptions: [item] }]);
+    expect(outline(paused.parts)).to.deep.equal(["f ok", "f awaiting_approval"]);
+  });
+
+  describe("with an approval at the top", () => {
+    const pay = { callId: "p1", name: "pay", kind: "function" };
+    const inside = (stage) => progress("running", { event: { type: "tool_progress", item: pay, stage } });
+    const pause = { type: "completed", interruptions: [{ ...pay, arguments: { sum: 5 }, approvalId: "a1" }] };
+
+    it("moves it into the sub-agent that runs the call, with its arguments", () => {
+      const { parts } = fold([progress("running"), pause, inside("running")]);
+      expect(outline(parts)).to.deep.equal(["f running [pay running]"]);
+      expect(parts[0].parts[0]).to.deep.include({ arguments: { sum: 5 }, approvalId: "a1" });
+    });
+
+    it("leaves it there if the sub-agent makes a call of its own with the same id", () => {
+      const { parts } = fold([progress("running"), pause, inside("preparing"), inside("running")]);
+      expect(outline(parts)).to.deep.equal(["f running [pay running]", "pay awaiting_approval"]);
+    });
+  });
+
   it("never throws on records with missing or wrong fields", () => {
     const types = [
       "text_delta",

@@ -1,6 +1,6 @@
 import { expect } from "chai";
 import { browserToolFlows, conversationFlows, storedFlows, UNANSWERED } from "./pages/flows.js";
-import { useProject } from "./pages/project.js";
+import { useProject, useServer } from "./pages/project.js";
 import { locate, refund, slowAnswer, useShop } from "./pages/shop.js";
 
 /** Runs in the page. */
@@ -43,10 +43,10 @@ const assistantUi = {
 
 describe("assistant-ui, as the manual connects it", function () {
   this.timeout(180_000);
-  const project = useProject("docs/connect-assistant-ui.md");
-  const open = useShop(project, assistantUi);
+  const project = useProject("assistant-ui");
+  const open = useShop(useServer(project), assistantUi);
 
-  it("has a page that compiles, and a command that installs all that the samples import", project.check);
+  it("has files that compile, and a command that installs all that they import", project.check);
 
   conversationFlows(open);
   storedFlows(open);

@@ -1,7 +1,7 @@
 import { expect } from "chai";
 import { sampleWith } from "../support/manual.js";
 import { browserToolFlows, conversationFlows, OSLO, storedFlows } from "./pages/flows.js";
-import { useProject } from "./pages/project.js";
+import { useProject, useServer } from "./pages/project.js";
 import { locate, slowAnswer, useShop } from "./pages/shop.js";
 
 /** Runs in the page. It unfolds the groups of calls, as a user would to see them all. */
@@ -48,12 +48,17 @@ const copilotKit = {
   },
 };
 
-describe("CopilotKit, as the manual connects it", function () {
+describe("CopilotKit", function () {
   this.timeout(180_000);
-  const project = useProject("docs/connect-copilotkit.md");
-  const open = useShop(project, copilotKit);
+  const project = useProject("copilotkit");
 
-  it("has a page that compiles, and a command that installs all that the samples import", project.check);
+  it("has files that compile, and a command that installs all that they import", project.check);
+  describe("as the manual connects it", () => ownRoutesFlows(project));
+  describe("behind its own runtime", () => runtimeFlows(project));
+});
+
+function ownRoutesFlows(project) {
+  const open = useShop(useServer(project), copilotKit);
 
   conversationFlows(open);
   storedFlows(open);
@@ -106,16 +111,14 @@ describe("CopilotKit, as the manual connects it", function () {
     await tab.agrees("user: Where am I?", /^locate: .*The user said no/);
     expect([tab.position.asked, tab.posts.length]).to.deep.equal([1, 2]);
   });
-});
+}
 
-describe("CopilotKit, behind its own runtime", function () {
-  this.timeout(180_000);
-  const project = useProject("docs/connect-copilotkit.md", (server) =>
-    server.replace(/^app\.get\("\/copilotkit.*(?=^app\.use\(sendRefusal)/ms, () =>
-      sampleWith("new CopilotRuntime"),
-    ),
+function runtimeFlows(project) {
+  const fourRoutes = /^app\.get\("\/copilotkit.*(?=^app\.use\(sendRefusal)/ms;
+  const serveWith = useServer(project, (code) =>
+    code.replace(fourRoutes, () => sampleWith("new CopilotRuntime")),
   );
-  const open = useShop(project, { ...copilotKit, opensStoredChats: false, refusalPrefix: "HTTP 413: " });
+  const open = useShop(serveWith, { ...copilotKit, opensStoredChats: false, refusalPrefix: "HTTP 413: " });
 
   conversationFlows(open);
 
@@ -129,4 +132,4 @@ describe("CopilotKit, behind its own runtime", function () {
     await tab.page.reload();
     await tab.shows("user: A colour", "assistant: Red.", "assistant: Green.");
   });
-});
+}

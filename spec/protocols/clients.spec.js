@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { createRunStore, reportProgress } from "run-output-stream";
 import { reduceRun } from "run-output-stream/client";
 import { frontEnds, summarize, toolParts } from "../support/front-ends.js";
-import { ALL, collect, EVERYTHING, expectStopped, ofType, typesOf } from "../support/observe.js";
+import { ALL, collect, EVERYTHING, expectStopped, ofType, typesOf, until } from "../support/observe.js";
 import { check } from "../support/property.js";
 import { chunk, startProvider } from "../support/provider.js";
 import { runPlans, startPlan } from "../support/random-runs.js";
@@ -196,13 +196,19 @@ for (const [name, open] of Object.entries(frontEnds)) {
       ).to.include({ text: "a", status: "failed" });
     });
 
+    it("shows an answer whose deltas map has dropped, also after the text of an earlier step", async () => {
+      const begin = () => start([["Wait.", call("f", "c1")], ["Done."]], { tools: [makeTool("f")] });
+      const map = (record) => (record.delta === "Done." ? undefined : record);
+      expect((await (await open(begin, { ...ALL, map })).ask()).text).to.equal("Wait.Done.");
+    });
+
     it("stops the run when it leaves", async () => {
       const setup = heldInTool();
       const result = await stream(setup.agent);
       const page = await open(() => result);
       const asked = page.ask().catch(() => {});
-      await setup.held.reached.then(nextTurn).then(nextTurn);
-      await new Promise((resolve) => setTimeout(resolve, 100));
+      await setup.held.reached;
+      await until(() => JSON.stringify(page.client.messages).includes("working"));
       await (page.client.stop?.() ?? page.client.abortRun());
       await Promise.all([expectStopped(setup, result), asked]);
     });

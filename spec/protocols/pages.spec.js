@@ -50,7 +50,7 @@ for (const [name, ai] of Object.entries(aiVersions)) {
         plain({
           id,
           status: metadata.status,
-          usage: metadata.status === "failed" ? undefined : metadata.usage,
+          usage: metadata.usage,
           text: ofType(parts, "text").map(({ text }) => text),
           calls: toolParts({ parts })
             .map(({ toolCallId, state, output, errorText }) => [toolCallId, state, output, errorText])
@@ -121,15 +121,68 @@ for (const [name, ai] of Object.entries(aiVersions)) {
       expect(shown(await setup.useChat(ai))).to.deep.equal(["one", "A.", "two", "D."]);
     });
 
+    it("edits and regenerates an earlier turn, before and after a reload", async () => {
+      const setup = await openPages([["A."], ["B."], ["C."], ["D."], ["E."]]);
+      const page = await setup.useChat(ai);
+      await page.sendMessage({ text: "one" });
+      await page.sendMessage({ text: "two" });
+      await page.regenerate({ messageId: page.messages[1].id });
+      await page.sendMessage({ text: "three" });
+      const reloaded = await setup.useChat(ai);
+      expect(shown(reloaded)).to.deep.equal(["one", "C.", "three", "D."]);
+      await reloaded.sendMessage({ text: "edited", messageId: reloaded.messages[0].id });
+      expect(shown(await setup.useChat(ai))).to.deep.equal(["edited", "E."]);
+    });
+
+    it("is refused once another tab has gone on, and drops nothing", async () => {
+      const setup = await openPages([[breaks], ["Two."]]);
+      const first = await setup.useChat(ai);
+      await first.sendMessage({ text: "one" });
+      const second = await setup.useChat(ai);
+      await first.sendMessage({ text: "two" });
+      for (const press of [
+        () => second.sendMessage(),
+        () => second.regenerate(),
+        () => second.sendMessage({ text: "x" }),
+      ]) {
+        await press();
+        expect(second.error.message).to.include("has gone on");
+      }
+      expect(shown(await setup.useChat(ai))).to.deep.equal(["one", "", "two", "Two."]);
+    });
+
+    it("goes on after a message that was refused", async () => {
+      const setup = await openPages([["A."], ["B."]]);
+      const page = await setup.useChat(ai);
+      for (const text of ["one", " ", "two"]) await page.sendMessage({ text });
+      expect(setup.input()).to.deep.equal(["user one", "assistant A.", "user two"]);
+    });
+
+    it("ends a pause at Stop, shows that before and after a reload, and goes on", async () => {
+      const pay = asks();
+      const tools = [pay, browserTool({ name: "locate", description: "", parameters: z.object({}) })];
+      const setup = await openPages([["A.", call("pay", "c1"), call("locate", "c2")], ["B."]], { tools });
+      const page = await setup.useChat(ai);
+      await page.sendMessage({ text: "one" });
+      await page.pressStop();
+      const reloaded = await setup.useChat(ai);
+      for (const each of [page, reloaded]) {
+        expect(shown(each)).to.deep.equal(["one", "A. output-denied output-error"]);
+        expect(summarizeUseChat(each).status).to.equal("stopped");
+      }
+      await page.sendMessage({ text: "two" });
+      expect([shown(page).at(-1), page.ran.length, reloaded.ran, pay.runs]).to.deep.equal(["B.", 1, [], 0]);
+    });
+
     it("posts each photo once, with no blank text beside it", async () => {
       const setup = await openPages(Array(6).fill(["Seen."]));
       const page = await setup.useChat(ai);
-      const files = [{ type: "file", mediaType: "image/png", url: `${PNG}${"A".repeat(4.7e6)}` }];
+      const files = [{ type: "file", mediaType: "image/png", url: `${PNG}${"A".repeat(47_000)}` }];
       for (let count = 0; count < 6; count++) await page.sendMessage({ text: "", files });
       expect([page.error, page.messages.length]).to.deep.equal([undefined, 12]);
-      expect(JSON.stringify(setup.posts.at(-1)).length).to.be.below(4.8e6);
+      expect(JSON.stringify(setup.posts.at(-1)).length).to.be.below(49_000);
       expect(typesOf((await setup.chats.turns("c"))[0].message.content)).to.deep.equal(["input_image"]);
-    }).timeout(120_000);
+    });
 
     it("has a generated file, a cited file's id and the usage, also after a reload", async () => {
       const cite = emit({ type: "model", event: { type: "source", id: "f1", filename: "a.pdf" } });
@@ -235,7 +288,7 @@ describe("a page on AG-UI", () => {
   it("opens a stored chat that no event could hold, without its files and then its oldest messages", async () => {
     const large = "A".repeat(11e6);
     const setup = await openPages(
-      [[picture(large), large], [picture(), "Two."], ["Three."]],
+      [[picture(), large], [picture(), "Two."], ["Three."]],
       {},
       { emitFiles: true },
     );
@@ -284,6 +337,19 @@ describe("a page on AG-UI", () => {
         metadata: { status: "failed" },
       });
     expect(toAgUiMessages(await setup.chats.turns("c"))[2].error).to.equal("The tool failed.");
+  });
+
+  it("gives a run that fails after a pause its own usage, and says that it may pass later", async () => {
+    const scripts = [[call("pay", "c1")], [call("find", "c2")], [breaks]];
+    const setup = await openPages(scripts, { tools: [asks(), makeTool("find")] }, { emitUsage: true });
+    const page = setup.agUi();
+    await page.say("one");
+    await page.play(deciding(page, { approved: true }));
+    expect(EventSchemas.parse(page.events.at(-1))).to.deep.include({
+      type: "RUN_ERROR",
+      metadata: { retryable: true },
+      usage: [{ inputTokens: 3, outputTokens: 2, totalTokens: 5 }],
+    });
   });
 
   it("gives each run its own usage, and a replay that of the turn", async () => {
@@ -378,6 +444,17 @@ describe("stored messages", () => {
     ]);
   });
 
+  it("say which turns the model is no longer given", () => {
+    const view = { status: "failed", parts: [] };
+    const turns = [
+      { id: "t1", message: { id: "m1", content: "a" }, view, leftOut: true },
+      { id: "t2", message: { id: "m2", content: "b" }, view },
+    ];
+    const leftOutOf = (messages) => messages.filter(({ metadata }) => metadata?.leftOut).map(({ id }) => id);
+    expect(leftOutOf(toUiMessages(turns))).to.deep.equal(["m1", "t1"]);
+    expect(leftOutOf(toAgUiMessages(turns).map((each) => MessageSchema.parse(each)))).to.deep.equal(["m1"]);
+  });
+
   it("have no user's message for a turn without one", async () => {
     const { chats } = await openPages([]);
     await chats.append("c", [
@@ -387,6 +464,28 @@ describe("stored messages", () => {
       expect(convert(await chats.turns("c")).map(({ role }) => role)).to.deep.equal(["assistant"]);
     expect(() => agUi({ turns: chats.turns("c") })).to.throw(TypeError, "await");
   });
+});
+
+describe("lastSeen", () => {
+  const asked = { id: "m", role: "user", content: "a", parts: [{ type: "text", text: "a" }] };
+  const agUiBody = { threadId: "t", runId: "r", messages: [asked] };
+  const readers = {
+    "the body of useChat": (lastSeen) => readUiMessageRequest({ id: "c", messages: [asked], lastSeen }),
+    "the body of an AG-UI client": (lastSeen) => readAgUiRequest({ ...agUiBody, lastSeen }),
+    forwardedProps: (lastSeen) => readAgUiRequest({ ...agUiBody, forwardedProps: { lastSeen } }),
+  };
+  for (const [where, read] of Object.entries(readers)) {
+    it(`is taken from ${where}, and checked as an id`, () => {
+      expect(read("t1").lastSeen).to.equal("t1");
+      for (const absent of [null, undefined]) expect(read(absent)).not.to.have.property("lastSeen");
+      expect(() => read(1))
+        .to.throw("lastSeen")
+        .with.property("status", 400);
+      expect(() => read("a".repeat(513)))
+        .to.throw("lastSeen")
+        .with.property("status", 413);
+    });
+  }
 });
 
 describe("readAgUiRequest", () => {

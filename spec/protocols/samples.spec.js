@@ -7,8 +7,8 @@ import { openPages } from "../support/chat-pages.js";
 import { said, text } from "../support/chats.js";
 import { aiVersions, openAgUi, openUseChat, summarizeAgUi, summarizeUseChat } from "../support/front-ends.js";
 import { runSample } from "../support/manual.js";
-import { collect, until } from "../support/observe.js";
-import { listen } from "../support/resources.js";
+import { collect, rejection, until } from "../support/observe.js";
+import { captureConsole, listen } from "../support/resources.js";
 import { call, gate, makeAgent, makeTool, ScriptModel } from "../support/script.js";
 
 const ai = aiVersions["ai 6"];
@@ -100,6 +100,34 @@ describe("the manual's page on AG-UI", () => {
     await tab.stop();
     await tab.ask("three");
     expect([tab.shown, tab.error, pay.runs]).to.deep.equal([["one", "two", "three", "b"], undefined, 0]);
+  });
+
+  it("ends an open approval at Stop, and goes on", async () => {
+    const { pay, reload } = await openShop([["a", call("pay", "c1")], ["b"]]);
+    const tab = await reload();
+    await tab.ask("one");
+    await tab.stop();
+    for (const each of [tab, await reload()])
+      expect([each.shown, each.client.pendingInterrupts]).to.deep.equal([
+        ["one", "a", "The tool was not run."],
+        [],
+      ]);
+    await tab.ask("two");
+    expect([tab.shown.at(-1), tab.error, pay.runs]).to.deep.equal(["b", undefined, 0]);
+  });
+
+  it("refuses a tab that is out of date, and lets one that is not regenerate an earlier turn", async () => {
+    const { reload } = await openShop([["a"], ["b"], ["c"]]);
+    const first = await reload();
+    await first.ask("one");
+    const second = await reload();
+    await first.ask("two");
+    captureConsole();
+    expect((await rejection(second.ask("three"))).message).to.include("409");
+    expect((await reload()).shown).to.deep.equal(["one", "a", "two", "b"]);
+    first.client.setMessages(first.client.messages.slice(0, 1));
+    await first.run();
+    expect((await reload()).shown).to.deep.equal(["one", "c"]);
   });
 
   it("opens a chat in the middle of an answer", async () => {

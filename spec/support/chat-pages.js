@@ -11,12 +11,12 @@ import { sampleWith } from "./manual.js";
 import { until } from "./observe.js";
 import { listen } from "./resources.js";
 
-/** Returns the manual's `loadChatOptions`, on this version of `ai`. */
+/** Returns the manual's `loadChatOptions` and `stopAnswer`, on this version of `ai`. */
 function manualsPage(ai) {
   const { code } = transformSync(sampleWith("function loadChatOptions"), { loader: "ts", format: "cjs" });
   const module = {};
   new Function("module", "require", code)(module, () => ai);
-  return module.exports.loadChatOptions;
+  return module.exports;
 }
 
 /** Returns what `openChats` does, with `posts`, the bodies so far, and ways to open a page on the chat "c". */
@@ -35,6 +35,9 @@ export async function openPages(scripts, config, options, reader) {
     .get("/ui/c/stream", async (_req, res) =>
       sendSse(await chats.follow("c"), res, { protocol: uiMessages() }),
     )
+    .delete("/ui/c/stream", async (req, res) =>
+      res.json(await chats.cancel("c", { turnId: req.query.turnId })),
+    )
     .post("/ag", post(readAgUiRequest, agUi))
     .post("/ag/connect", async ({ body: { threadId, runId } }, res) =>
       sendSse(await chats.follow("c"), res, {
@@ -46,10 +49,15 @@ export async function openPages(scripts, config, options, reader) {
 
   /** The page keeps the calls that it was told to run in `ran`, and gives each to `onCall`. */
   async function useChat(ai, onCall) {
-    const loaded = await manualsPage(ai)("c", `${url}/ui`);
+    const { loadChatOptions, stopAnswer } = manualsPage(ai);
+    const loaded = await loadChatOptions("c", `${url}/ui`);
     if (loaded.messages.length > 0) await ai.validateUIMessages(loaded);
-    const onToolCall = ({ toolCall }) => void (page.ran.push(toolCall) && onCall?.(page, toolCall));
+    function onToolCall({ toolCall }) {
+      page.ran.push(toolCall);
+      onCall?.(page, toolCall);
+    }
     const page = Object.assign(openUseChat(ai, "", { ...loaded, onToolCall }), { ran: [] });
+    page.pressStop = () => stopAnswer(page, `${url}/ui`);
     page.settled = (status) =>
       until(() => page.status === "ready" && page.lastMessage.metadata?.status === status);
     if (loaded.resume) page.resumed = page.resumeStream();

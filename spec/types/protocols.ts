@@ -33,9 +33,11 @@ is<Message6>(message);
 is<Message7>(message);
 declare const event: Variants<AgUiEvent>;
 is<OnTheWire<Event>>(event);
+/** A `file` chunk has its `filename` only with `sendFilenames`. */
+type DefaultChunk = Exclude<UiChunk, { type: "file" }> | Omit<Extract<UiChunk, { type: "file" }>, "filename">;
 declare const unknownField:
-  | UnknownFields<Variants<UiChunk>, Chunk6>
-  | UnknownFields<Variants<UiChunk>, Chunk7>
+  | UnknownFields<Variants<DefaultChunk>, Chunk6>
+  | UnknownFields<Variants<DefaultChunk>, Chunk7>
   | UnknownFields<Variants<AgUiEvent>, OnTheWire<Event>>;
 is<never>(unknownField);
 

@@ -186,6 +186,23 @@ export function storedFlows(open) {
     await first.agrees("user: A story", "assistant: Once upon a time");
   });
 
+  it("refuses a message from a second tab that is out of date, and keeps the turn that it has not seen", async () => {
+    const first = await open("Red.", "Seven.");
+    const lines = ["user: A colour", "assistant: Red."];
+    await first.ask("A colour");
+    await first.shows(...lines);
+    const second = await first.another();
+    await second.shows(...lines);
+    await second.isIdle();
+    await first.ask("A number");
+    lines.push("user: A number", "assistant: Seven.");
+    await first.shows(...lines);
+    await second.ask("Hi");
+    expect(await second.page.getByRole("alert").textContent()).to.match(SENTENCE);
+    await second.page.reload();
+    await second.agrees(...lines);
+  });
+
   it("runs an approved call once if a second tab approves it too", async () => {
     const first = await open(refund("c1"), "Done.");
     await first.ask("Refund");

@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import {
   cpSync,
   existsSync,
@@ -9,8 +10,10 @@ import {
   symlinkSync,
   writeFileSync,
 } from "node:fs";
+import { connect, createServer } from "node:net";
 import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
+import { pipeline } from "node:stream";
 import { text } from "node:stream/consumers";
 import { expect } from "chai";
 import { samples } from "../../support/manual.js";
@@ -46,66 +49,81 @@ async function install() {
 }
 
 /**
- * Follows a page of the manual for the current `describe`: writes each sample to the file that its first line names,
- * and runs the page's commands. The packages come from this folder's lock file in place of `npm install`.
+ * Follows a page of the manual for the current `describe`: copies its example, and runs the page's commands. The
+ * packages come from this folder's lock file in place of `npm install`.
  */
-export function useProject(page, adaptServer = (code) => code) {
-  const own = samples.filter((sample) => sample.page === page);
-  const [installs, ...builds] = own
-    .find(({ language }) => language === "sh")
-    .code.trim()
-    .split("\n");
-  const [, ...serverArguments] = builds.pop().split(" ");
-  let folder;
+export function useProject(name) {
+  const page = `docs/connect-${name}.md`;
+  const commands = samples.find((sample) => sample.page === page && sample.language === "sh").code;
+  const [installs, build, ...rest] = commands.trim().split("\n");
+  const project = { folder: undefined, check };
 
   before(async function () {
     this.timeout(900_000);
     await install();
     mkdirSync(join(root, "coverage"), { recursive: true });
-    // Inside the package, `run-output-stream` resolves to the build.
-    folder = mkdtempSync(join(root, "coverage/page-"));
-    symlinkSync(join(installed, "node_modules"), join(folder, "node_modules"));
-    for (const { code } of own) {
-      const name = /^\/\/ (\S+\.tsx?)\n/.exec(code)?.[1];
-      if (name) writeFileSync(join(folder, name), name === "server.ts" ? adaptServer(code) : code);
-    }
-    for (const command of builds) await shell(command.replace(/^npx /, ""), folder);
+    // Inside the package, files are ES modules and `run-output-stream` resolves to the build.
+    expect(rest).to.deep.equal(["npm pkg set type=module", "node server.js"]);
+    project.folder = mkdtempSync(join(root, "coverage/page-"));
+    symlinkSync(join(installed, "node_modules"), join(project.folder, "node_modules"));
+    cpSync(join(root, "examples", name), project.folder, { recursive: true });
+    await shell(build.replace(/^npx /, ""), project.folder);
   });
-  after(() => folder && rmSync(folder, { recursive: true, force: true }));
+  after(() => project.folder && rmSync(project.folder, { recursive: true, force: true }));
 
-  return {
-    /** Asserts that the page compiles under strict, and that the command installs all that the samples import. */
-    async check() {
-      const compilerOptions = {
-        ...{ strict: true, noEmit: true, skipLibCheck: true, noUncheckedSideEffectImports: false, types: [] },
-        ...{ target: "es2023", module: "preserve", jsx: "react-jsx" },
-      };
-      writeFileSync(join(folder, "tsconfig.json"), JSON.stringify({ compilerOptions, files: ["page.tsx"] }));
-      await shell("tsc", folder);
-      const imported = read(folder, "page.tsx") + read(folder, "server.ts");
-      expect([...installs.split(" "), "run-output-stream", "@openai/agents"]).to.include.members(
-        imported.match(/(?<=from ")(@[\w-]+\/)?[\w-]+/g),
-      );
-    },
+  /** Asserts that both files compile under strict, and that the command installs all that they import. */
+  async function check() {
+    const { folder } = project;
+    const compilerOptions = {
+      ...{ strict: true, noEmit: true, skipLibCheck: true, noUncheckedSideEffectImports: false },
+      ...{ target: "es2023", module: "preserve", jsx: "react-jsx", checkJs: true, types: ["node"] },
+    };
+    const files = ["page.tsx", "server.js"];
+    writeFileSync(join(folder, "tsconfig.json"), JSON.stringify({ compilerOptions, files }));
+    await shell("tsc", folder);
+    const source = files.map((file) => read(folder, file)).join("");
+    expect([...installs.split(" "), "run-output-stream", "@openai/agents"]).to.include.members(
+      source.match(/(?<=from ")(@[\w-]+\/)?[\w-]+/g),
+    );
+  }
 
-    /** Starts the server for the current test, with its model at `baseURL`, and returns its URL. */
-    async start(baseURL) {
-      const PORT = await freePort();
-      const server = spawn(process.execPath, serverArguments, {
-        cwd: folder,
-        env: { ...env, PORT, OPENAI_BASE_URL: baseURL },
-        stdio: ["ignore", "ignore", "pipe"],
-      });
-      // The server reports the failures that the tests cause, so what it prints is shown only if it crashes.
-      const printed = text(server.stderr);
-      defer(async () => {
-        const hasCrashed = server.exitCode !== null;
-        server.kill("SIGKILL");
-        if (hasCrashed) expect.fail(await printed);
-      });
-      const url = `http://127.0.0.1:${PORT}`;
-      await eventually(() => fetch(url), 60_000);
-      return url;
-    },
+  return project;
+}
+
+/**
+ * Runs a project's server for the current `describe`. Each test has a chat of its own, so one process serves them all.
+ * Returns the function that gives the server the current test's model, and returns the server's URL.
+ */
+export function useServer(project, adapt = (code) => code) {
+  let modelPort;
+  let server;
+  let printed;
+  let url;
+  const relay = createServer((socket) => pipeline(socket, connect(modelPort, "127.0.0.1"), socket, () => {}));
+
+  before(async () => {
+    await once(relay.listen(0, "127.0.0.1"), "listening");
+    const PORT = await freePort();
+    const file = join(project.folder, `server-${PORT}.js`);
+    writeFileSync(file, adapt(read(project.folder, "server.js")));
+    server = spawn(process.execPath, [file], {
+      cwd: project.folder,
+      env: { ...env, PORT, OPENAI_BASE_URL: `http://127.0.0.1:${relay.address().port}/v1` },
+      stdio: ["ignore", "ignore", "pipe"],
+    });
+    printed = text(server.stderr);
+    url = `http://127.0.0.1:${PORT}`;
+    await eventually(() => fetch(url), 60_000);
+  });
+  after(() => {
+    server?.kill("SIGKILL");
+    relay.close();
+  });
+
+  return (baseURL) => {
+    modelPort = Number(new URL(baseURL).port);
+    // The server reports the failures that the tests cause, so what it prints is shown only if it crashes.
+    defer(async () => server.exitCode !== null && expect.fail(await printed));
+    return url;
   };
 }

@@ -71,16 +71,16 @@ function linesOf(input) {
 }
 
 /**
- * Returns the function that starts the server of `project`, on a model that gives `answers`, and opens a tab on it.
- * `frontEnd` knows the page's elements.
+ * Returns the function that gives the server a model with these answers, and opens a tab on it.
+ * `serveWith` comes from `useServer`, and `frontEnd` knows the page's elements.
  */
-export function useShop(project, frontEnd) {
+export function useShop(serveWith, frontEnd) {
   const openPage = useChromium();
 
   return async (...given) => {
     const answers = given.map((answer) => answer.events ?? response(...[answer].flat()));
     const { baseURL, requests } = await startProvider(answers);
-    const url = await project.start(baseURL);
+    const url = serveWith(baseURL);
     /** The browser's question for the user's position, in any tab. It waits until the test answers it. */
     const position = { asked: 0, ...deferred() };
 
