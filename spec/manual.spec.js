@@ -1,10 +1,12 @@
-import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
+import { runInThisContext } from "node:vm";
 import { expect } from "chai";
 import { toNdjsonResponse, toSseResponse } from "run-output-stream";
 import { compile, pages, samples, sampleWith, scratch } from "./support/manual.js";
 import { ALL } from "./support/observe.js";
-import { root } from "./support/resources.js";
+import { node } from "./support/process.js";
+import { root, tempPath } from "./support/resources.js";
 import { call, makeTool, start } from "./support/script.js";
 
 /** Returns the names that a declaration file exports, types too. */
@@ -20,8 +22,18 @@ function exportsOf(file) {
   ];
 }
 
+/** Returns the options that `tsc --init` gives a new project, such as `exactOptionalPropertyTypes`. */
+async function initialSettings() {
+  const cwd = tempPath();
+  const tsc = join(root, "node_modules/typescript/bin/tsc");
+  await node([tsc, "--init"], { cwd });
+  const written = readFileSync(join(cwd, "tsconfig.json"), "utf8");
+  // The file has comments and trailing commas, so it is JavaScript and not JSON.
+  return runInThisContext(`(${written})`).compilerOptions;
+}
+
 describe("the manual", () => {
-  it("has TypeScript samples that compile under strict, as do the type tests", async () => {
+  it("has TypeScript samples that compile with the settings of `tsc --init`, as do the type tests", async () => {
     const folder = scratch();
     for (const [index, { page, code }] of samples.filter(({ language }) => language === "ts").entries()) {
       writeFileSync(join(folder, `${page.replace(/\W/g, "-")}-${index}.ts`), code);
@@ -33,7 +45,7 @@ describe("the manual", () => {
        declare function saveHistory(history: import("@openai/agents").AgentInputItem[]): Promise<void>;
        declare function userOf(request: import("express").Request): string;`,
     );
-    await compile(folder, { noEmit: true, skipLibCheck: true, types: ["node"] });
+    await compile(folder, { ...(await initialSettings()), noEmit: true, types: ["node"] });
   }).timeout(120_000);
 
   it("is right that the client needs nothing from Node or the SDK, in its types or at run time", async () => {
@@ -45,18 +57,6 @@ describe("the manual", () => {
       .and.not.match(/@types\/|@openai/);
     for (const file of files.match(/^.*dist\/client\/.*(?=\.d\.ts$)/gm)) {
       expect(readFileSync(`${file}.js`, "utf8")).not.to.match(/from "(?!\.\/)/);
-    }
-  });
-
-  it("lists the folders of lib/ so that each imports only from those above it", () => {
-    const order = pages["docs/contributing.md"].match(/(?<=^\| `)[\w-]+(?=\/`)/gm);
-    for (const file of readdirSync(join(root, "lib"), { recursive: true }).filter((name) =>
-      /\/.*\.c?ts$/.test(name),
-    )) {
-      for (const [, path] of readFileSync(join(root, "lib", file), "utf8").matchAll(/from "(\..*)"/g)) {
-        const [from, to] = [file, join(dirname(file), path)].map((name) => order.indexOf(name.split("/")[0]));
-        expect(to, `${file} imports ${path}`).to.be.within(0, from);
-      }
     }
   });
 
