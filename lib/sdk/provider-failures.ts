@@ -150,9 +150,7 @@ function statusOf({ status, statusCode }: ClientError): unknown {
 /** Lists the codes of an error and of the provider's JSON in it. OpenRouter's code is a status, as a number. */
 function codesOf(error: ClientError): unknown[] {
   const body = parseBody(error.responseBody);
-  // The SDK's own errors have an `error` too, but that is a tool's or a guardrail's.
-  const inner = "state" in error ? undefined : error.error;
-  return [error, inner, error.data?.error, body, body?.error].flatMap(codesIn).filter(isCode);
+  return [error, error.error, error.data?.error, body, body?.error].flatMap(codesIn).filter(isCode);
 }
 
 function codesIn(body: ErrorBody | undefined): unknown[] {

@@ -51,7 +51,7 @@ export class RunTranslator implements SubAgent {
         publish: this.hold.add,
         isCancelled: scope.isCancelled,
         enterSubAgent: scope.meter.enterSubAgent,
-        openSubAgent: (inner, publishInside, startedAt?: number) =>
+        openSubAgent: (inner, publishInside, startedAt) =>
           new RunTranslator(inner, publishInside, scope, { startedAt }),
       },
       start.stored ?? [],

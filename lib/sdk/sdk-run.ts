@@ -79,7 +79,7 @@ export class SdkRun {
     return this.#translator.model.text.length;
   }
 
-  /** Reads the run as fast as it comes. Nothing is emitted before the caller's next `await`. */
+  /** Reads the run as fast as it comes. Nothing is emitted before the caller's next `await`. If this rejects, call `cancel`. */
   async read(): Promise<CompletedEvent> {
     const translator = this.#translator;
     await this.#items.resumeCalls(translator);
@@ -88,8 +88,6 @@ export class SdkRun {
     } catch (thrown) {
       throw this.#explain(thrown);
     }
-    // An error handler's fallback follows a response that never ended. After a cancel, `recover` knows more.
-    if (!this.#result.cancelled) translator.model.breakOff();
     return toCompleted(this.#result, translator, translator.tools.toolCalls(this.#items.atStart));
   }
 
@@ -167,17 +165,15 @@ export class SdkRun {
       if (event.type === "run_item_stream_event") tools.follow(this.#result.state.currentAgent);
       else if (event.type === "agent_updated_stream_event") this.#items.recoverFiltered(tools);
       translator.add(event);
-      if (model.wasRefusedSilently) this.#stopAtRefusal();
+      // The SDK takes a refusal without words for no answer, and would ask again until it runs out of turns.
+      if (model.wasRefusedSilently && !this.#hasLaterResponse()) throw silentRefusal();
     }
   }
 
-  /** The SDK takes a refusal without words for no answer, and would ask again until it runs out of turns. */
-  #stopAtRefusal(): void {
+  /** If we began to read late, the SDK may have responses that we have not come to yet. */
+  #hasLaterResponse(): boolean {
     const responsesRead = this.#earlierResponses + this.#translator.model.responseCount;
-    // If we began to read late, it has asked again already, and may have been answered.
-    if (this.#result.rawResponses.length > responsesRead) return;
-    this.cancel();
-    throw silentRefusal();
+    return this.#result.rawResponses.length > responsesRead;
   }
 
   #explain(thrown: unknown): Error {

@@ -92,6 +92,11 @@ describe("records", () => {
     });
   }
 
+  it("pass on a program's own event that happens to have the type model_request", async () => {
+    const own = { type: "model_request", url: "/v1/responses" };
+    expect(JSON.parse(await text(createNdjsonTransform().end(own)))).to.deep.equal(own);
+  });
+
   it("end on consumer_too_slow after an overflow", async () => {
     const result = await start([numbered(9)]);
     const readable = toRunOutputReadable(result, { emitErrors: true, maxBufferedEvents: 2 });

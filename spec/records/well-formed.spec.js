@@ -1,6 +1,13 @@
+import { text } from "node:stream/consumers";
 import { expect } from "chai";
 import fc from "fast-check";
-import { openRunLog, reportProgress, toNdjsonResponse, toSseResponse } from "run-output-stream";
+import {
+  createNdjsonTransform,
+  openRunLog,
+  reportProgress,
+  toNdjsonResponse,
+  toSseResponse,
+} from "run-output-stream";
 import { agUi } from "run-output-stream/ag-ui";
 import { uiMessages } from "run-output-stream/ai-sdk";
 import { EVERYTHING, ofType, parseRecords, sent, sink, textOf } from "../support/observe.js";
@@ -85,6 +92,11 @@ describe("text with half a surrogate pair", () => {
       expect(body).to.include("\ufffd");
     });
   }
+
+  it("is well-formed in the keys and the values of a program's own object", async () => {
+    const line = await text(createNdjsonTransform().end({ [HIGH]: LOW }));
+    expect(line).to.equal('{"\ufffd":"\ufffd"}\n');
+  });
 
   const outline = async (script) =>
     (await sent(start([script]), options)).map(({ type, delta, stage }) => delta ?? stage ?? type);

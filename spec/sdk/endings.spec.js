@@ -211,7 +211,7 @@ describe("a provider's stream", () => {
     }
   });
 
-  it("is refused when every answer is blocked whole, though the SDK runs out of turns", async () => {
+  it("is refused when an answer is blocked whole", async () => {
     const blocked = [gemini([], "SAFETY")];
     expect((await told(begin("google", [blocked, blocked], {}, { maxTurns: 2 })))[2]).to.equal("refused");
   });
@@ -337,7 +337,8 @@ describe("an adapter that comes late", () => {
     [held.model],
   ];
   const expected = ["One.", "f", "f", "f", "f", "Two.", "f", "f"];
-  const outline = (events) => events.map(({ delta, item }) => delta ?? item.name);
+  const outline = (events) =>
+    events.filter(({ type }) => type !== "model_request").map(({ delta, item }) => delta ?? item.name);
 
   it("reports the messages and tools of a run that was cancelled before", async () => {
     const [held, controller] = [gate(), new AbortController()];

@@ -50,7 +50,6 @@ export function withoutCommentary(finalOutput: string, messages: PhasedText[]): 
     length += message.text.length;
   }
   const answers = joined.filter(isAnswer);
-  if (answers.length === joined.length) return finalOutput;
   if (answers.length > 0) return answers.map(({ text }) => text).join("");
   return messages.findLast(isAnswer)?.text ?? "";
 }

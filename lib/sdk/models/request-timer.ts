@@ -31,7 +31,6 @@ export class RequestTimer {
 
   /** Notes that the run has done something between two requests. */
   restart(): void {
-    if (this.isOpen) return;
     this.#stage = "due";
     this.#startedAt = performance.now();
   }
