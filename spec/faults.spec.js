@@ -52,7 +52,7 @@ const consumers = {
 };
 
 function viaPipeline(result, onChunk, emitErrors) {
-  const [readable, out] = [toRunOutputReadable(result, { ...ALL, emitErrors }), sink(onChunk)];
+  const [readable, out] = [toRunOutputReadable(result, { ...ALL, emitErrors, onError() {} }), sink(onChunk)];
   return {
     leave: () => readable.destroy(),
     done: settle(pipeline(readable, createNdjsonTransform(), out), out),
@@ -64,7 +64,10 @@ async function settle(promise, out) {
     () => undefined,
     (thrown) => thrown,
   );
-  return { events: out.records().filter(({ type }) => type !== "started"), error };
+  return {
+    events: out.records().filter(({ type }) => type !== "started" && type !== "model_request"),
+    error,
+  };
 }
 
 /**

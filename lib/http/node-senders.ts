@@ -4,7 +4,13 @@ import type { StoredRun } from "../lines/stored-run.js";
 import type { RunOutcome } from "../run/outcome.js";
 import { cancelIfRefused } from "../sdk/claim.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
-import { type Destination, isClosed, sendHeaders, written } from "../streams/pipes.js";
+import {
+  type Destination,
+  flushWrites,
+  isClosed,
+  sendHeaders,
+  until,
+} from "../streams/piping/destinations.js";
 import {
   type ProtocolOptions,
   type Reply,
@@ -56,46 +62,62 @@ export function sendSse(run: Sendable, response: NodeResponse, options?: SendOpt
 }
 
 async function send(run: Sendable, isSse: boolean, res: ServerResponse, options: SendOptions = {}) {
-  const { method, headers } = cancelIfRefused(run, () => {
-    if (typeof res?.setHeader === "function") return res.req;
-    throw new TypeError(
-      "sendNdjson and sendSse take a Node response. In Fastify, pass reply.raw; for a web Response, use toNdjsonResponse or toSseResponse.",
-    );
-  });
-  const reply = toReply(run, isSse, options, method, isSse && headers["last-event-id"]);
+  cancelIfRefused(run, () => checkResponse(res));
+  const { method, headers } = res.req;
+  const reply = toReply(run, { isSse, method, lastEventId: headers["last-event-id"] }, options);
 
-  // A response that has already closed will not say so again.
-  if (isClosed(res)) reply.leave();
-  else {
+  if (isClosed(res)) {
+    // A response that has already closed will not say so again.
+    reply.leave();
+  } else {
     if (reply.status !== 200 && !res.headersSent) res.statusCode = reply.status;
     await sendBody(reply, res);
   }
   return reply.outcome?.();
 }
 
+function checkResponse(res: ServerResponse | undefined): void {
+  if (typeof res?.setHeader === "function") return;
+  throw new TypeError(
+    "sendNdjson and sendSse take a Node response. In Fastify, pass reply.raw; for a web Response, use toNdjsonResponse or toSseResponse.",
+  );
+}
+
 /** Resolves when the response is over. */
-function sendBody({ headers, send, leave }: Reply, res: ServerResponse): Promise<void> | undefined {
+function sendBody(reply: Reply, res: ServerResponse): Promise<void> | undefined {
   // The headers and the opening share one packet. From Node 22, `res.cork()` would lose what precedes an `end`.
-  const carrier = (res as Destination).stream ?? res.socket;
-  carrier?.cork?.();
-  sendHeaders(res, headers);
-  const transmission = send?.({
+  const socket = (res as Destination).stream ?? res.socket;
+  socket?.cork?.();
+  sendHeaders(res, reply.headers);
+  const transmission = reply.send?.({
     isPulled: false,
     write: (chunk) => !res.writableEnded && res.write(chunk),
     end: () => res.end(),
-    cut: (_error, isStalled) => void (isStalled ? res.destroy() : written(res).then(() => res.destroy())),
+    cut: (_error, isStalled) => breakBody(res, isStalled),
   });
-  carrier?.uncork?.();
-  if (!transmission) return void res.end();
+  socket?.uncork?.();
+  if (!transmission) {
+    res.end();
+    return undefined;
+  }
 
   return new Promise((resolve) => {
-    const done = (): void => {
-      res.off("drain", transmission.resume).off("close", done).off("error", done);
+    const onOver = (): void => {
+      res.off("drain", transmission.resume).off("close", onOver).off("error", onOver);
       transmission.stop();
-      leave();
+      reply.leave();
       resolve();
     };
     // Watch `res`: `req` closes as soon as its body is read, while the client is still there.
-    res.on("drain", transmission.resume).on("close", done).on("error", done);
+    res.on("drain", transmission.resume).on("close", onOver).on("error", onOver);
   });
+}
+
+/** Breaks the connection: at once for a client that has stalled, and otherwise after what was written. */
+async function breakBody(res: ServerResponse, isStalled: boolean): Promise<void> {
+  if (!isStalled) {
+    const unwritten = flushWrites(res);
+    await until(() => unwritten() === 0);
+  }
+  res.destroy();
 }

@@ -1,7 +1,7 @@
-import { BATCH_LENGTH, type LineSource } from "../lines/lines.js";
-import { type SharedText, shareText } from "../lines/shared-text.js";
+import { AsyncResource } from "node:async_hooks";
+import type { LineSource } from "../lines/lines.js";
 import type { Encoding } from "../protocols/encoding.js";
-import { toError } from "../sdk/errors.js";
+import { BodyChunks } from "./body-chunks.js";
 
 /** The body of one response. */
 export interface Body {
@@ -17,9 +17,9 @@ export interface Body {
 /** The options that concern the connection. */
 export interface ConnectionOptions {
   /** Writes a heartbeat after this long without a line; 0 turns it off. @defaultValue 15,000 */
-  heartbeatMs?: number;
+  heartbeatMs?: number | undefined;
   /** Disconnects a client that takes none of its waiting data for this long; 0 turns it off. @defaultValue 60,000 */
-  stallTimeoutMs?: number;
+  stallTimeoutMs?: number | undefined;
 }
 
 /** A body that is being sent. */
@@ -40,109 +40,84 @@ export function transmit(
   source: LineSource,
   encoding: Encoding,
   body: Body,
-  { heartbeatMs, stallTimeoutMs }: Required<ConnectionOptions>,
+  { heartbeatMs, stallTimeoutMs }: { heartbeatMs: number; stallTimeoutMs: number },
   onFault: (error: Error) => void,
 ): Transmission {
+  const chunks = new BodyChunks(source, encoding, onFault);
   let state: "open" | "ended" | "stopped" = "open";
   let isPaused = body.isPulled;
-  /** Encoded and not yet written. */
-  let waiting: string | { shared: SharedText; rest: Buffer } | undefined = encoding.opening || undefined;
-  let fault: Error | undefined;
-  let isFinished = false;
-  let heartbeat: NodeJS.Timeout | undefined;
-  let stall: NodeJS.Timeout | undefined;
+  let heartbeatTimer: NodeJS.Timeout | undefined;
+  let stallTimer: NodeJS.Timeout | undefined;
   /** Noting the time of each write costs less than moving a timer. */
-  let wroteAt: number | undefined;
+  let wroteAt = -Infinity;
+
+  if (heartbeatMs > 0) heartbeatTimer = setTimeout(onHeartbeatDue, heartbeatMs);
+  // The source may call back from another request's work, whose `AsyncLocalStorage` a protocol must not see.
+  source.onReadable = AsyncResource.bind(flow);
+  flow();
+  return { resume, greet, stop };
 
   function flow(): void {
     while (state === "open") {
-      waiting ??= encodeNext();
-      if (waiting === undefined && (source.ended || fault)) finish();
-      if (waiting === undefined || isPaused) break;
-      isPaused = !body.write(takeSlice(waiting));
+      const hasChunk = chunks.prepare();
+      if (!hasChunk && (source.ended || chunks.fault)) finish();
+      if (!hasChunk || isPaused) break;
+      isPaused = !body.write(chunks.take());
       wroteAt = performance.now();
     }
-    if (source.ended) clearTimeout(heartbeat);
+    if (source.ended) clearTimeout(heartbeatTimer);
     if (isPaused || state === "ended") watchForStall();
-  }
-
-  function encodeNext(): typeof waiting {
-    try {
-      let text = "";
-      while (!text && !fault && !isFinished) {
-        const lines = source.read();
-        if (!lines && (!source.ended || source.error)) break;
-        isFinished = !lines;
-        text = lines ? encoding.encode(lines) : (encoding.finish?.() ?? "");
-      }
-      if (text.length <= 2 * BATCH_LENGTH) return text || undefined;
-      const shared = shareText(text);
-      shared.bytes ??= Buffer.from(text);
-      return { shared, rest: shared.bytes };
-    } catch (thrown) {
-      fault = toError(thrown);
-      onFault(fault);
-      return undefined;
-    }
   }
 
   function finish(): void {
     // Our own client knows a cut by its missing last line. A protocol's would take a clean end for success.
-    const error = fault ?? (encoding.finish && source.error);
+    const error = chunks.fault ?? (encoding.finish ? source.error : undefined);
     if (error && isPaused) return;
     state = "ended";
     if (error) body.cut(error, false);
     else body.end();
   }
 
-  /** A large line goes in slices, so that a slow client shows progress before it has the whole. */
-  function takeSlice(next: NonNullable<typeof waiting>): string | Buffer {
-    waiting = undefined;
-    if (typeof next === "string") return next;
-    if (next.rest.length > BATCH_LENGTH) waiting = { ...next, rest: next.rest.subarray(BATCH_LENGTH) };
-    return next.rest.subarray(0, BATCH_LENGTH);
+  function onHeartbeatDue(): void {
+    const leftMs = wroteAt + heartbeatMs - performance.now();
+    heartbeatTimer = setTimeout(onHeartbeatDue, leftMs > 0 ? Math.ceil(leftMs) : heartbeatMs);
+    if (leftMs <= 0) writeIfIdle(encoding.heartbeat);
   }
 
-  function beat(text: string): void {
+  function writeIfIdle(text: string): void {
     if (isPaused) return;
-    waiting ??= text;
+    chunks.offer(text);
     flow();
   }
 
-  function beatIn(delay: number): void {
-    heartbeat = setTimeout(() => {
-      const left = (wroteAt ?? -Infinity) + heartbeatMs - performance.now();
-      beatIn(left > 0 ? Math.ceil(left) : heartbeatMs);
-      if (left <= 0) beat(encoding.heartbeat);
-    }, delay);
-  }
-
   function watchForStall(): void {
-    if (state === "stopped" || stallTimeoutMs === 0 || (waiting === undefined && body.isPulled)) return;
-    const cut = () =>
-      body.cut(new Error(`The client took nothing for ${stallTimeoutMs} ms (stallTimeoutMs).`), true);
-    stall ??= setTimeout(cut, stallTimeoutMs);
+    const hasUntakenData = !body.isPulled || !chunks.isEmpty;
+    if (state === "stopped" || stallTimeoutMs === 0 || !hasUntakenData) return;
+    stallTimer ??= setTimeout(onStall, stallTimeoutMs);
     // With the run over, a body that nobody reads is no reason to keep the process alive.
-    if (source.ended) stall.unref();
+    if (source.ended) stallTimer.unref();
   }
 
-  if (heartbeatMs > 0) beatIn(heartbeatMs);
-  source.onReadable = flow;
-  flow();
-  return {
-    resume() {
-      if (state !== "open") return;
-      isPaused = false;
-      clearTimeout(stall);
-      stall = undefined;
-      flow();
-    },
-    greet: () => wroteAt === undefined && beat(heartbeatMs > 0 ? encoding.heartbeat : ""),
-    stop() {
-      state = "stopped";
-      waiting = undefined;
-      clearTimeout(heartbeat);
-      clearTimeout(stall);
-    },
-  };
+  function onStall(): void {
+    body.cut(new Error(`The client took nothing for ${stallTimeoutMs} ms (stallTimeoutMs).`), true);
+  }
+
+  function resume(): void {
+    if (state !== "open") return;
+    isPaused = false;
+    clearTimeout(stallTimer);
+    stallTimer = undefined;
+    flow();
+  }
+
+  function greet(): void {
+    if (wroteAt === -Infinity) writeIfIdle(heartbeatMs > 0 ? encoding.heartbeat : "");
+  }
+
+  function stop(): void {
+    state = "stopped";
+    chunks.clear();
+    clearTimeout(heartbeatTimer);
+    clearTimeout(stallTimer);
+  }
 }

@@ -10,16 +10,16 @@ import {
   type StoredRunOptions,
   toReply,
 } from "./reply.js";
-import type { Transmission } from "./transmission.js";
+import type { Body, Transmission } from "./transmission.js";
 
 /** Options of {@link toNdjsonResponse} and {@link toSseResponse}. */
 export interface ResponseOptions<TAgent extends AnyAgent = AnyAgent>
   extends SendOptions<TAgent>,
     Pick<StoredRunOptions, "cancelOnDisconnect"> {
   /** The request being answered. Only it tells of HEAD, of a reconnect, and of a body that is dropped uncancelled. */
-  request?: Pick<Request, "method" | "signal"> & Partial<Pick<Request, "headers">>;
+  request?: (Pick<Request, "method" | "signal"> & Partial<Pick<Request, "headers">>) | undefined;
   /** Gets a promise that settles when the log and `onEnd` are done, such as for Next.js's `after`. */
-  waitUntil?(promise: Promise<void>): unknown;
+  waitUntil?: ((promise: Promise<void>) => unknown) | undefined;
 }
 
 /**
@@ -46,79 +46,79 @@ export function toSseResponse<TAgent extends AnyAgent>(
 
 function respond(run: Sendable, isSse: boolean, options: ResponseOptions = {}): Response {
   const { request, waitUntil } = options;
-  let settle = (_handled?: Promise<void>): void => {};
-  // `waitUntil` is called first, since it can throw, and the run must then be cancelled like any that is refused.
   const lastEventId = cancelIfRefused(run, () => {
     checkCallbacks({ waitUntil });
     if (request?.signal && typeof request.signal.addEventListener !== "function") {
       throw new TypeError("request must be a web Request.");
     }
-    const header = request?.headers?.get("last-event-id");
-    waitUntil?.(new Promise((resolve) => (settle = resolve)));
-    return header;
+    return request?.headers?.get("last-event-id");
   });
+
+  // `waitUntil` is called before the run is read, since it can throw, and the run is then refused.
+  let settleWith = (_handled?: Promise<void>): void => {};
+  const handled = new Promise<void>((resolve) => {
+    settleWith = resolve;
+  });
+  cancelIfRefused(run, () => waitUntil?.(handled));
+
+  let reply: Reply | undefined;
   try {
-    const { status, headers, send, leave, handled } = toReply(
-      run,
-      isSse,
-      options,
-      request?.method,
-      lastEventId,
-    );
-    settle(handled);
-    return new Response(send ? toBody(send, leave, request?.signal) : null, { status, headers });
+    reply = toReply(run, { isSse, method: request?.method, lastEventId }, options);
   } finally {
-    settle();
+    settleWith(reply?.handled);
   }
+  const body = reply.send ? toBody(reply.send, reply.leave, request?.signal) : null;
+  return new Response(body, { status: reply.status, headers: reply.headers });
 }
 
 /** `Readable.toWeb` would count chunks against a limit meant for bytes, and read far ahead of a stalled client. */
 function toBody(
-  send: NonNullable<Reply["send"]>,
+  send: (body: Body) => Transmission,
   leave: () => void,
   signal?: AbortSignal,
 ): ReadableStream<Uint8Array> {
   let controller: ReadableStreamDefaultController<Uint8Array>;
   let transmission: Transmission | undefined;
-  let _greeting: NodeJS.Immediate | undefined;
-  const stop = (): void => {
+  let wasPulled = false;
+
+  const stream = new ReadableStream<Uint8Array>({ start, pull, cancel: stop }, { highWaterMark: 0 });
+  if (signal?.aborted) {
+    end();
+  } else {
+    signal?.addEventListener("abort", end);
+    transmission = send({ isPulled: true, write, end, cut });
+  }
+  return stream;
+
+  function start(given: ReadableStreamDefaultController<Uint8Array>): void {
+    controller = given;
+  }
+
+  function pull(): void {
+    // Next.js sends the headers only with the first chunk, and a browser resends a POST that breaks before them.
+    if (!wasPulled) setImmediate(() => transmission?.greet());
+    wasPulled = true;
+    transmission?.resume();
+  }
+
+  function write(chunk: string | Uint8Array): boolean {
+    controller.enqueue(typeof chunk === "string" ? Buffer.from(chunk) : chunk);
+    return false;
+  }
+
+  function end(): void {
+    stop();
+    controller.close();
+  }
+
+  function cut(error: Error): void {
+    stop();
+    controller.error(error);
+  }
+
+  function stop(): void {
     signal?.removeEventListener("abort", end);
     transmission?.stop();
     leave();
-  };
-  const end = (): void => {
-    stop();
-    controller.close();
-  };
-  const stream = new ReadableStream<Uint8Array>(
-    {
-      start(given) {
-        controller = given;
-      },
-      pull() {
-        // Next.js sends the headers only with the first chunk, and a browser resends a POST that breaks before them.
-        _greeting ??= setImmediate(() => transmission?.greet());
-        transmission?.resume();
-      },
-      cancel: stop,
-    },
-    { highWaterMark: 0 },
-  );
-  if (signal?.aborted) end();
-  else {
-    signal?.addEventListener("abort", end);
-    transmission = send({
-      isPulled: true,
-      write(chunk) {
-        controller.enqueue(typeof chunk === "string" ? Buffer.from(chunk) : chunk);
-        return false;
-      },
-      end,
-      cut(error) {
-        stop();
-        controller.error(error);
-      },
-    });
   }
-  return stream;
 }

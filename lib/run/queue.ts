@@ -1,7 +1,7 @@
 /** First in, first out. Unlike an array's `shift`, this stays fast with a million items. */
 export class Queue<TItem> {
   size = 0;
-  /** New items go in here, and change sides when the other has been read. */
+  /** The newest items, in order. They are moved to `#outgoing` when that is empty. */
   #incoming: TItem[] = [];
   /** The oldest items, last first. */
   #outgoing: TItem[] = [];

@@ -30,12 +30,16 @@ export function iterate<TItem>(source: Source<TItem>): AsyncGenerator<TItem, voi
   async function* items(): AsyncGenerator<TItem, void> {
     while (!hasLeft) {
       const item = source.read();
-      if (item !== undefined) yield item;
-      else if (!source.ended) await new Promise<void>((resolve) => (wake = resolve));
-      else {
+      if (item !== undefined) {
+        yield item;
+      } else if (source.ended) {
         source.close();
         if (source.error) throw source.error;
         return;
+      } else {
+        await new Promise<void>((resolve) => {
+          wake = resolve;
+        });
       }
     }
   }

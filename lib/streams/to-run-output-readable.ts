@@ -1,14 +1,17 @@
-import type { Readable } from "node:stream";
+import { Readable } from "node:stream";
+import { type EventQueue, queueOf } from "../run/event-queue.js";
+import { type EventOf, type RunEventOptions, toRunOutputEvents } from "../run/to-run-output-events.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
-import { type Event, type EventOf, openReadable, type RunEventOptions } from "./to-run-output-events.js";
+import { bypassGenerator } from "./fast-path.js";
+import { readerLeftError } from "./piping/destroy.js";
+import { makePipeSafe } from "./piping/make-pipe-safe.js";
+import { whenWritten } from "./piping/when-written.js";
+import type { RunOutputReadable } from "./readable-type.js";
+
+export type { RunOutputReadable };
 
 /** Options of {@link toRunOutputReadable}. */
 export type RunOutputReadableOptions<TAgent extends AnyAgent = AnyAgent> = RunEventOptions<TAgent>;
-
-/** An object-mode Readable whose events are typed in a `for await`. */
-export type RunOutputReadable<TEvent = Event> = {
-  [Symbol.asyncIterator](): AsyncIterableIterator<TEvent>;
-} & Readable;
 
 /**
  * Returns a run's output events as an object-mode Readable. The run's error destroys it once every earlier event
@@ -22,5 +25,24 @@ export function toRunOutputReadable<
   result: StreamedRun<TAgent>,
   options?: TOptions & RunEventOptions<TAgent>,
 ): RunOutputReadable<EventOf<TAgent, TOptions>> {
-  return openReadable(result, options ?? {});
+  const events = toRunOutputEvents(result, options);
+  const readable = Readable.from(events);
+  const queue = queueOf(events) as EventQueue;
+
+  // `Readable.from` would make the generator return, and then take that for a clean end.
+  readable._destroy = (error, done) => {
+    if (!readable.readableEnded) queue.close(error ?? readerLeftError());
+    done(error);
+  };
+
+  // A destroyed stream drops what it holds, so the error waits for the streams that come after this one.
+  queue.onFailure = async (error) => {
+    await whenWritten(readable);
+    await queue.whenOutletsWritten();
+    if (!queue.ended) readable.destroy(error);
+  };
+
+  makePipeSafe(readable, { queue });
+  queue.bypass = bypassGenerator(readable, queue);
+  return readable as RunOutputReadable<EventOf<TAgent, TOptions>>;
 }

@@ -1,20 +1,23 @@
+import { AsyncResource } from "node:async_hooks";
 import { Transform, type TransformCallback } from "node:stream";
 import { LineQueue } from "../lines/line-queue.js";
 import { type Encoding, NDJSON, sse } from "../protocols/encoding.js";
 import type { Protocol } from "../protocols/protocol.js";
 import { protocolEncoding } from "../protocols/protocol-encoding.js";
 import { type Encoder, type NdjsonOptions, wireEncoder } from "../records/encoders.js";
+import { boundariesOf, type Event, noteErrorRecord } from "../run/event-queue.js";
 import { toError } from "../sdk/errors.js";
-import type { Boundary } from "../wire/records.js";
-import { chainFrom, connect, failed, follow, followSources, shortcut } from "./chain.js";
-import { type Event, labels } from "./to-run-output-events.js";
+import { pushText } from "./fast-path.js";
+import { makePipeSafe } from "./piping/make-pipe-safe.js";
+import { followSources } from "./piping/sources.js";
+import { whenWritten } from "./piping/when-written.js";
 
 const NOT_AN_EVENT = "This transform takes event objects, not text or bytes. Feed it toRunOutputReadable().";
 
 /** Options of {@link createSseTransform}. */
 export interface SseTransformOptions extends NdjsonOptions {
   /** Writes this protocol's messages in place of our own records. */
-  protocol?: Protocol;
+  protocol?: Protocol | undefined;
 }
 
 /**
@@ -23,8 +26,9 @@ export interface SseTransformOptions extends NdjsonOptions {
  * line, and cancels the run when the last of them closes.
  */
 export function createNdjsonTransform(options: NdjsonOptions = {}): Transform {
-  if ((options as SseTransformOptions).protocol !== undefined)
+  if ((options as SseTransformOptions).protocol !== undefined) {
     throw new TypeError("A protocol needs server-sent events. Pass it to createSseTransform.");
+  }
   return createTransform(wireEncoder(options, false), NDJSON);
 }
 
@@ -34,66 +38,74 @@ export function createSseTransform(options: SseTransformOptions = {}): Transform
   return createTransform(wireEncoder(options, true), protocolEncoding(options.protocol, {}));
 }
 
-/** Encodes events as the senders do, and joins the lines of one burst into one chunk. */
+/** Encodes each event as a line, and pushes the lines of one turn of the event loop as one chunk. */
 function createTransform(encode: Encoder<Event>, encoding: Encoding): Transform {
-  const lines = Object.assign(new LineQueue(Infinity), { onReadable: release });
-  let [hasEvent, hasFailed] = [false, false];
-  // `Readable.toWeb` takes this mark for the length of its queue, which it discards on an error.
+  // `Readable.toWeb` takes the high-water mark for the length of its queue, which it discards on an error.
   const stream = new Transform({ writableObjectMode: true, readableHighWaterMark: 1, transform, flush });
-  const link = follow(stream, { isOwned: true, isPrompt: true, headers: encoding.headers, takeNow });
-  followSources(link);
+  const sources = followSources(makePipeSafe(stream, { headers: encoding.headers, encodesEvents: true }));
+  const lines = new LineQueue(Infinity);
+  let hasEvent = false;
+  let hasFailed = false;
+
+  // One `setImmediate` serves every run's queue, and later stages must not see another run's `AsyncLocalStorage`.
+  lines.onReadable = AsyncResource.bind(pushLines);
   if (encoding.opening) stream.push(encoding.opening);
   return stream;
 
-  function takeNow(event: Event, boundaries?: Boundary[]): boolean {
-    const isFree = !stream.writableLength && !stream.readableLength && !stream.writableCorked;
-    if (isFree && stream.writable) add(event, boundaries);
-    return isFree;
-  }
-
   function transform(event: Event, _encoding: string, done: TransformCallback): void {
-    const { first, boundaries } = labels.get(event) ?? {};
-    if (first && !first.stream.destroyed && !chainFrom(first).includes(link)) connect(first, link, "code");
-    add(event, boundaries);
+    if (!hasFailed) addLine(event);
     // Code that writes events by hand may look for their lines before the queue's turn has come.
-    if (!link.wasPipedInto && lines.unread === 1) process.nextTick(release);
-    // A Transform waits for its reader only after a push made during this call.
-    if (stream.readableLength > 0) release();
+    if (lines.unread === 1 && !sources.isPiped) process.nextTick(pushLines);
+    // A Transform waits for its reader only after a push that is made during this call.
+    if (stream.readableLength > 0) pushLines();
     if (!hasFailed) done();
   }
 
   function flush(done: TransformCallback): void {
-    release(hasEvent && !hasFailed);
+    pushLines(hasEvent && !hasFailed);
     if (!hasFailed) done();
   }
 
-  function add(event: Event, boundaries?: Boundary[]): void {
+  function addLine(event: Event): void {
     try {
       if (typeof event !== "object" || ArrayBuffer.isView(event)) throw new TypeError(NOT_AN_EVENT);
       hasEvent = true;
-      const line = hasFailed ? undefined : encode(event, boundaries);
+      sources.noteRunOf(event);
+      if (event.type === "error") noteErrorRecord(event.error);
+      const line = encode(event, boundariesOf(event));
       if (line !== undefined) lines.push(line);
     } catch (thrown) {
-      fail(toError(thrown));
+      void fail(toError(thrown));
     }
   }
 
-  function release(isEnd = false): void {
+  function pushLines(isEnd = false): void {
+    const text = takeText(isEnd);
     try {
-      let text = "";
+      if (text) pushText(stream, text);
+    } catch (thrown) {
+      // A destination has thrown, and will never finish that write.
+      stream.destroy(toError(thrown));
+    }
+  }
+
+  function takeText(isEnd: boolean): string {
+    let text = "";
+    try {
       for (let batch = lines.read(); batch; batch = lines.read()) text += encoding.encode(batch);
-      if (isEnd) text += encoding.finish?.() ?? "";
-      // A response writes text faster than bytes, and `push` would also schedule a tick.
-      if (text && shortcut(link)?.stream.setHeader) stream.emit("data", text);
-      else if (text) stream.push(text);
+      if (isEnd && encoding.finish) text += encoding.finish();
     } catch (thrown) {
       lines.close();
-      fail(toError(thrown));
+      void fail(toError(thrown));
     }
+    return text;
   }
 
-  function fail(error: Error): void {
+  /** Stops the run now, and destroys the stream once the earlier lines have been written. */
+  async function fail(error: Error): Promise<void> {
     hasFailed = true;
-    void failed(link, error).then(() => stream.destroy(error));
+    sources.failRuns(error);
+    await whenWritten(stream);
+    stream.destroy(error);
   }
 }

@@ -252,9 +252,16 @@ describe("sendNdjson", () => {
         "completed http",
       ]);
       expect(sent[1]).not.to.have.any.keys("history", "runId");
-      expect(typesOf(out.records())).to.deep.equal(["started", "tool_call", "tool_output", "completed"]);
+      expect(typesOf(out.records())).to.deep.equal([
+        "started",
+        "model_request",
+        "tool_call",
+        "tool_output",
+        "model_request",
+        "completed",
+      ]);
       expect(out.records()[0]).to.deep.include({ runId: "r1", meta: { user: 7 }, via: "log" });
-      expect(out.records()[3]).to.have.property("history");
+      expect(out.records().at(-1)).to.have.property("history");
     });
 
     it("shares the run with the log alone", async () => {
@@ -269,7 +276,7 @@ describe("sendNdjson", () => {
         onEnd: ended.resolve,
       });
       await ended.promise;
-      expect(typesOf(out.records())).to.deep.equal(["started", "completed"]);
+      expect(typesOf(out.records())).to.deep.equal(["started", "model_request", "completed"]);
       expect(res.writableEnded).to.equal(false);
       expect(res.writableLength).to.be.below(200_000);
       expect(ofType(await records(), "text_delta")).to.have.length(flood.length);

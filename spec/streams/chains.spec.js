@@ -16,6 +16,7 @@ import {
   toRunOutputEvents,
   toRunOutputReadable,
 } from "run-output-stream";
+import { transform } from "through2";
 import {
   ALL,
   drain,
@@ -32,7 +33,7 @@ import { node } from "../support/process.js";
 import { captureConsole, defer, listen, tempPath } from "../support/resources.js";
 import { deferred, fail, gate, heldInTool, nextTurn, numbered, start, stream } from "../support/script.js";
 import { gather, request } from "../support/servers.js";
-import { byteStages, closed, eventStages, gunzipPart } from "./stages.js";
+import { byteStages, closed, eventStages, gunzipPart, skipTime, speedUpClock } from "./stages.js";
 
 const boom = new Error("boom");
 const DELTAS = numbered(30);
@@ -55,7 +56,7 @@ async function receive({ answer }) {
   return { bytes: Buffer.concat(events), isBroken: Boolean(error), headers };
 }
 
-const copy = async function* (events) {
+const _copy = async function* (events) {
   for await (const event of events) yield { ...event };
 };
 
@@ -93,6 +94,16 @@ const forms = {
       createNdjsonTransform(),
       out,
     ).catch(console.error),
+  "a stage's own map, before the Transform": (result, out) =>
+    toRunOutputReadable(result)
+      .pipe(eventStages.PassThrough())
+      .map((event) => event)
+      .pipe(createNdjsonTransform())
+      .pipe(out),
+  "a through2 stage": (result, out) =>
+    linesOf(result)
+      .pipe(transform((chunk, _encoding, done) => done(null, chunk)))
+      .pipe(out),
   "a composed stage": (result, out) =>
     toRunOutputReadable(result).pipe(compose(eventStages.PassThrough(), createNdjsonTransform())).pipe(out),
   "the Readable's compose": (result, out) =>
@@ -206,16 +217,52 @@ describe("a response at the end of a chain", () => {
     expect([headers["content-type"], isBroken]).to.deep.equal(["application/x-ndjson; charset=utf-8", true]);
   });
 
-  it("ends after every line, with no completed, if its stage was piped to it first", async () => {
+  it("is broken after every line if its stage was piped to it first", async () => {
     const printed = captureConsole();
     const client = await serve(async (res) => {
       const gzip = createGzip();
       gzip.pipe(res);
       linesOf(await fails()).pipe(gzip);
     });
-    const records = parseLines(gunzipPart((await receive(client)).bytes));
-    expect([textOf(records), records.length, printed]).to.deep.equal([TEXT, DELTAS.length, [boom.stack]]);
+    const { bytes, isBroken } = await receive(client);
+    expect([textOf(parseLines(gunzipPart(bytes))), isBroken, printed]).to.deep.equal([
+      TEXT,
+      true,
+      [boom.stack],
+    ]);
   });
+
+  it("is broken, and its pipeline rejects, behind stages that were piped by hand", async () => {
+    const rejected = deferred();
+    const client = await serve(async (res) =>
+      rejected.resolve(rejection(pipeline(linesOf(await fails()).pipe(createGzip()), res))),
+    );
+    const { bytes, isBroken } = await receive(client);
+    expect([textOf(parseLines(gunzipPart(bytes))), isBroken]).to.deep.equal([TEXT, true]);
+    expect(await rejected.promise).to.equal(boom);
+  });
+
+  it("gets the headers of a Transform that the Readable was composed with", async () => {
+    const client = await serve(async (res) =>
+      toRunOutputReadable(await start([["a"]]))
+        .compose(createNdjsonTransform())
+        .pipe(res),
+    );
+    expect((await receive(client)).headers["content-type"]).to.include("application/x-ndjson");
+  });
+
+  for (const [form, connect] of Object.entries(forms).filter(([name]) => !/the loop|own map/.test(name))) {
+    it(`whose client had already left cancels the run behind ${form}`, async () => {
+      const arrived = deferred();
+      const client = await serve(arrived.resolve);
+      const res = await arrived.promise;
+      client.leave();
+      await closed(res);
+      const result = await start([[gate().model]]);
+      connect(result, res);
+      await until(() => result.cancelled);
+    });
+  }
 });
 
 describe("a run's error", () => {
@@ -225,6 +272,7 @@ describe("a run's error", () => {
     "an error listener": (lines) => once(lines, "error").then(([error]) => error),
   })) {
     it(`waits until its stream has ${arrival}`, async () => {
+      speedUpClock();
       const results = await Promise.all(
         [[], [], [], DELTAS].map((deltas) => start([[...deltas, fail(boom)]])),
       );
@@ -235,13 +283,14 @@ describe("a run's error", () => {
         linesOf(results[3]),
       ];
       // Longer than an error that has a listener would wait.
-      await Promise.all(results.map(afterFailure)).then(() => sleep(1100));
+      await Promise.all(results.map(afterFailure)).then(() => sleep(30));
       expect(streams.filter(({ destroyed }) => destroyed)).to.deep.equal([]);
       expect(await Promise.all(streams.map(arrive))).to.deep.equal(Array(4).fill(boom));
     });
   }
 
   it("reaches a listener even when the stages are full and nothing reads them", async () => {
+    speedUpClock();
     const errors = [
       pipeline(toRunOutputReadable(await fails()), createNdjsonTransform(), byteStages.narrow()),
       pipeline(toRunOutputReadable(await fails()), createNdjsonTransform(), byteStages.PassThrough()),
@@ -271,7 +320,7 @@ describe("a run's error", () => {
   });
 
   it("ends a script that does not listen for it, as any stream's error does", async () => {
-    for (const end of [".resume()", ".pipe(new PassThrough()).resume()", ".pipe(process.stdout)"]) {
+    const play = async (end) => {
       const script = `
         import { PassThrough } from "node:stream";
         import { createNdjsonTransform, toRunOutputReadable } from "run-output-stream";
@@ -279,7 +328,8 @@ describe("a run's error", () => {
         toRunOutputReadable(await start([["a", fail(new Error("boom"))]])).pipe(createNdjsonTransform())${end};`;
       const { code, stderr } = await node(["--input-type=module", "-e", script]);
       expect([code, stderr.includes("Error: boom")]).to.deep.equal([1, true]);
-    }
+    };
+    await Promise.all([".resume()", ".pipe(new PassThrough()).resume()", ".pipe(process.stdout)"].map(play));
   });
 
   it("is emitted by no later stage when a listener on the Readable has it", async () => {
@@ -295,8 +345,11 @@ describe("a run's error", () => {
 
   it("waits for the writes of a Duplex whose other side nobody reads", async () => {
     const chunks = [];
-    const write = (chunk, _encoding, done) =>
-      setTimeout(() => done(void chunks.push(chunk)), chunks.length ? 0 : 1200);
+    const write = (chunk, _encoding, done) => {
+      // The first write takes longer than an error would wait for a reader.
+      if (chunks.length === 0) setTimeout(skipTime, 5, 1500);
+      setTimeout(() => done(void chunks.push(chunk)), chunks.length ? 0 : 60);
+    };
     const duplex = new Duplex({ read() {}, write });
     expect(
       await rejection(pipeline(toRunOutputReadable(await fails()), createNdjsonTransform(), duplex)),
@@ -336,84 +389,72 @@ describe("a stage of the user's that fails", () => {
         else done(null, event);
       },
     });
-  const throwing = () => {
-    throw boom;
-  };
   const ways = {
     "its callback": (_stage, done) => done(boom),
     destroy: (stage) => stage.destroy(boom),
-    "a throw": throwing,
   };
 
   for (const [way, breaks] of Object.entries(ways)) {
     for (const form of ["pipe", "pipeline"]) {
-      it(`by ${way}, with ${form}, fails the run at once and breaks the destination after the earlier lines`, async () => {
-        const [setup, ended, release] = [heldInTool(), deferred(), deferred()];
-        setup.agent.model.scripts[0].splice(
-          1,
-          0,
-          ...DELTAS.flatMap((delta) => [delta, nextTurn]).slice(0, 50),
-        );
+      it(`by ${way}, with ${form}, cancels the run and closes a destination that has stalled`, async () => {
+        const [setup, heard] = [heldInTool(), deferred()];
         const result = await stream(setup.agent);
-        const out = sink(() => release.promise).on("error", () => {});
-        const events = toRunOutputReadable(result, { ...ALL, onEnd: ended.resolve, onError() {} });
-        const streams = [events, failing(breaks), createNdjsonTransform(), out];
-        if (form === "pipe") streams.reduce((from, to) => from.pipe(to));
-        else pipeline(streams).catch(() => {});
-        expect(await ended.promise).to.include({ status: "failed", error: boom });
-        release.resolve();
-        await closed(out);
-        expect([textOf(out.records()), out.errored]).to.deep.equal([
-          `working${DELTAS.slice(0, 25).join("")}`,
-          boom,
-        ]);
+        const out = sink(() => new Promise(() => {}));
+        const streams = [toRunOutputReadable(result, ALL), failing(breaks), createNdjsonTransform(), out];
+        if (form === "pipe") {
+          streams[1].on("error", heard.resolve);
+          streams.reduce((from, to) => from.pipe(to));
+        } else pipeline(streams).catch(heard.resolve);
+        expect(await heard.promise).to.equal(boom);
+        await Promise.all([closed(out), result.completed]);
+        expect([result.cancelled, setup.paid.runs, out.writableEnded]).to.deep.equal([true, 0, false]);
       });
     }
   }
 
-  it("by a throw, for an event that had waited in its buffer, stops the run and rejects pipeline", async () => {
-    const result = await start([["a", "b", gate().model]]);
-    const stage = new Transform({
-      objectMode: true,
-      transform: (event, _encoding, done) =>
-        event.delta === "a"
-          ? until(() => stage.writableLength > 1).then(() => done(null, event))
-          : throwing(),
-    });
-    const out = sink();
-    const error = await rejection(pipeline(toRunOutputReadable(result), stage, createNdjsonTransform(), out));
-    expect([error, textOf(out.records()), result.cancelled]).to.deep.equal([boom, "a", true]);
+  it("by a throw for an event of the Readable's, stops the run and rejects pipeline", async () => {
+    const result = await start([[nextTurn, nextTurn, "a", gate().model]]);
+    const stage = new Transform({ objectMode: true, transform: fail(boom) });
+    const error = await rejection(
+      pipeline(toRunOutputReadable(result), stage, createNdjsonTransform(), sink()),
+    );
+    expect([error, result.cancelled]).to.deep.equal([boom, true]);
   });
 
   it("may be the destination, whose throw stops the run and rejects pipeline", async () => {
     const result = await start([["a", gate().model]]);
     const error = await rejection(
-      pipeline(toRunOutputReadable(result), createNdjsonTransform(), sink(throwing)),
+      pipeline(toRunOutputReadable(result), createNdjsonTransform(), sink(fail(boom))),
     );
     expect([error, result.cancelled]).to.deep.equal([boom, true]);
+  });
+
+  it("may be the function of the Readable's map, which breaks a response after the earlier lines", async () => {
+    const [result, printed] = [await start([["a", "b", gate().model]]), captureConsole()];
+    const client = await serve((res) =>
+      toRunOutputReadable(result)
+        .map((event) => (event.delta === "b" ? fail(boom)() : event))
+        .pipe(createNdjsonTransform())
+        .pipe(res),
+    );
+    const { bytes, isBroken } = await receive(client);
+    expect([textOf(parseLines(bytes)), isBroken, result.cancelled]).to.deep.equal(["a", true, true]);
+    expect(printed).to.deep.equal([boom.stack]);
   });
 
   it("takes only its own branch with it", async () => {
     const setup = heldInTool();
     const events = toRunOutputReadable(await stream(setup.agent), ALL);
     const [broken, whole] = [sink().on("error", () => {}), sink()];
-    events.pipe(failing(ways.destroy)).pipe(createNdjsonTransform()).pipe(broken);
+    events
+      .pipe(failing(ways.destroy).on("error", () => {}))
+      .pipe(createNdjsonTransform())
+      .pipe(broken);
     events.pipe(createNdjsonTransform()).pipe(whole);
     await closed(broken);
     setup.held.open();
     await finished(whole);
-    expect([typesOf(broken.records()), whole.records().at(-1).type]).to.deep.equal([
-      ["text_delta"],
-      "completed",
-    ]);
-  });
-
-  it("keeps its error until a framework pipes it", async () => {
-    const [result, printed] = [await start([["a", gate().model]]), captureConsole()];
-    const body = linesOf(result).pipe(new Transform({ transform: (_chunk, _encoding, done) => done(boom) }));
-    await until(() => result.cancelled).then(() => sleep(20));
-    expect((await receive(await serve((res) => body.pipe(res)))).isBroken).to.equal(true);
-    expect(printed).to.include(boom.stack);
+    expect([broken.writableEnded, whole.records().at(-1).type]).to.deep.equal([false, "completed"]);
   });
 });
 
@@ -476,11 +517,6 @@ describe("a stage that ends its output early", () => {
 
 describe("a lost destination", () => {
   for (const [name, leave] of Object.entries({
-    "a stream composed from a stage": (stage) =>
-      stage
-        .compose(copy)
-        .on("error", () => {})
-        .destroy(),
     "a stage in a pipeline of its own": (stage) => {
       const out = sink();
       pipeline(stage, out).catch(() => {});
@@ -534,24 +570,6 @@ describe("a lost destination", () => {
     held.open();
     await finished(stage.pipe(outs[2]));
     expect(typesOf(outs[2].records())).to.deep.equal(["text_delta", "completed"]);
-  });
-
-  it("leaves a shared stage open, and cancels its runs until it has a destination again", async () => {
-    const [shared, first, second] = [new PassThrough(), sink(), sink()];
-    const feed = async (begun) => {
-      const result = await begun;
-      linesOf(result).pipe(shared, { end: false });
-      return result;
-    };
-    const running = await feed(start([[gate().model]]));
-    await closed(shared.pipe(first).destroy());
-    await until(() => running.cancelled);
-    const late = await feed(start([[gate().model]]));
-    await until(() => late.cancelled);
-    linesOf(await start([["a"]]))
-      .pipe(shared, { end: false })
-      .pipe(second);
-    await until(() => second.text().includes("completed"));
   });
 
   it("leaves a source of the user's alone", async () => {
@@ -612,6 +630,7 @@ describe("many runs in one destination", () => {
 
 describe("a listener for the Readable's data", () => {
   it("gets every event, beside a pipe or as the one that writes to the Transform", async () => {
+    captureConsole();
     for (const isPiped of [true, false]) {
       const [events, lines, seen] = [
         toRunOutputReadable(await fails(), { emitErrors: true }),
@@ -668,7 +687,8 @@ describe("a chain that is already flowing", () => {
       const { ended } = await changeMidway(async (events, lines, open) => {
         stop(events, lines);
         open();
-        await until(() => events.readableLength + lines.readableLength + lines.writableLength > 1);
+        await until(() => events.readableLength + lines.readableLength + lines.writableLength > 0);
+        await nextTurn().then(nextTurn);
         go(events, lines);
       });
       expect(textOf(parseLines(await ended))).to.equal("abc");

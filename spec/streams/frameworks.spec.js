@@ -9,7 +9,7 @@ import { drain, expectStopped, parseLines, textOf, until } from "../support/obse
 import { listen } from "../support/resources.js";
 import { deferred, fail, heldInTool, numbered, start, stream } from "../support/script.js";
 import { request } from "../support/servers.js";
-import { closed, eventStages, gunzipPart } from "./stages.js";
+import { closed, eventStages, gunzipPart, speedUpClock } from "./stages.js";
 
 const boom = new Error("SECRET");
 
@@ -81,6 +81,7 @@ for (const [framework, makeServer] of Object.entries(frameworks)) {
   }
 
   it(`${framework} never sends the message of an error that came before it piped the stream`, async () => {
+    speedUpClock();
     const lines = toRunOutputReadable(await start([[fail(boom)]])).pipe(createNdjsonTransform());
     lines.on("error", () => {});
     const { answer } = await serve(

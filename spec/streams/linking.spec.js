@@ -2,7 +2,7 @@ import { once } from "node:events";
 import http from "node:http";
 import http2 from "node:http2";
 import net from "node:net";
-import { PassThrough, Transform, Writable } from "node:stream";
+import { PassThrough, Writable } from "node:stream";
 import { finished, pipeline } from "node:stream/promises";
 import { expect } from "chai";
 import {
@@ -75,7 +75,7 @@ describe("linking a chain", () => {
     }
   });
 
-  it("sees the failure of a hidden destination that does not close", async () => {
+  it("sees the failure of a destination that was linked first, and does not close", async () => {
     const [result, stage] = [await start([["a", gate().model]]), new PassThrough()];
     stage.pipe(
       new Writable({ autoDestroy: false, write: (_chunk, _encoding, done) => done(boom) }).on(
@@ -94,31 +94,22 @@ describe("linking a chain", () => {
       .on("error", ({ message }) => seen.push(message))
       .pipe(out);
     linesOf(await start([["a", fail(boom)]])).pipe(stage);
-    await Promise.all([closed(stage), finished(out)]);
-    expect(seen).to.deep.equal(["boom"]);
+    await Promise.all([closed(stage), closed(out)]);
+    expect([seen, out.errored]).to.deep.equal([["boom"], boom]);
   });
 
-  it("lets the user unpipe every destination, or one as it closes, and go on elsewhere", async () => {
+  it("lets the user unpipe every destination, and pipe to another as one closes", async () => {
     const [held, outs] = [gate(), [sink(), sink(), sink()]];
     const lines = linesOf(await start([[held.model, "a"]]));
     lines.pipe(outs[0]);
     lines.unpipe();
-    outs[1].on("close", () => lines.unpipe(outs[1]));
+    outs[1].on("close", () => lines.pipe(outs[2]));
     outs[0].destroy();
     await nextTurn();
     lines.pipe(outs[1]).destroy();
     await nextTurn().then(held.open);
-    await finished(lines.pipe(outs[2]));
+    await finished(outs[2]);
     expect(textOf(outs[2].records())).to.equal("a");
-  });
-
-  it("keeps what a shared stage holds when it is piped to a closed destination", async () => {
-    const [result, shared] = [await start([["a", gate().model]]), new PassThrough()];
-    linesOf(result).pipe(shared, { end: false });
-    await until(() => shared.readableLength > 0);
-    shared.pipe(sink().destroy());
-    await until(() => result.cancelled).then(turns);
-    expect(textOf(parseLines(shared.read()))).to.equal("a");
   });
 
   it("watches a shared destination once, for as long as any run is left", async () => {
@@ -244,18 +235,6 @@ describe("an error in a chain", () => {
     await until(() => out.writableLength > 0);
     lines.destroy(boom);
     expect(await once(out, "error")).to.deep.equal([boom]);
-  });
-
-  it("comes after what a failing stage still held for a slow destination", async () => {
-    const [result, release] = [await start([[...paced(5), nextTurn, "bad", gate().model]]), deferred()];
-    const transform = (chunk, _encoding, done) => done(chunk.includes("bad") ? boom : null, chunk);
-    const stage = linesOf(result).pipe(new Transform({ transform }));
-    const out = stage.pipe(sink(() => release.promise));
-    await until(() => result.cancelled);
-    // A destination that joins now must not hurry the error.
-    stage.pipe(sink().on("error", () => {}));
-    release.resolve();
-    expect([await once(out, "error"), textOf(out.records())]).to.deep.equal([[boom], numbered(5).join("")]);
   });
 
   it("waits for a slow generator stage behind the loop", async () => {

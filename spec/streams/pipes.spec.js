@@ -47,9 +47,9 @@ import {
   stream,
 } from "../support/script.js";
 import { gather, request } from "../support/servers.js";
+import { closed, speedUpClock } from "./stages.js";
 
 const boom = new Error("boom");
-const closed = (each) => new Promise((resolve) => (each.closed ? resolve() : each.on("close", resolve)));
 const paysThenFails = () =>
   start([[call("pay", "c1")], [...numbered(20), fail(boom)]], { tools: [makeTool("pay")] });
 const EVERY_LINE = ["tool_call", "tool_output", ...Array(20).fill("text_delta")];
@@ -429,6 +429,7 @@ describe("a piped run", () => {
   }
 
   it("goes on in a loop that ends a Transform early, or feeds one that it has not read yet", async () => {
+    speedUpClock();
     const [ended, unread, seen] = [createNdjsonTransform().resume(), createNdjsonTransform(), []];
     const events = toRunOutputEvents(await start([["a", () => closed(ended), "b", fail(boom)]]));
     const { error } = await drain(events, (event) => {

@@ -7,7 +7,7 @@ import { createGzip, gunzipSync } from "node:zlib";
 import { expect } from "chai";
 import { createNdjsonTransform, toRunOutputReadable } from "run-output-stream";
 import { drain, expectStopped, parseLines, rejection, sink, textOf, typesOf } from "../support/observe.js";
-import { tempPath } from "../support/resources.js";
+import { captureConsole, tempPath } from "../support/resources.js";
 import { fail, gate, heldInTool, nextTurn, numbered, start, stream } from "../support/script.js";
 
 const closed = (readable) => new Promise((resolve) => readable.on("close", resolve));
@@ -61,6 +61,7 @@ describe("toRunOutputReadable", () => {
   });
 
   it("ends on an error event with emitErrors, so that a gzip file is whole", async () => {
+    captureConsole();
     const path = tempPath("run.ndjson.gz");
     const readable = toRunOutputReadable(await start([["a", fail(new Error("boom"))]]), { emitErrors: true });
     await pipeline(readable, createNdjsonTransform(), createGzip(), createWriteStream(path));

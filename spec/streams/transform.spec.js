@@ -17,7 +17,7 @@ describe("createNdjsonTransform", () => {
   it("escapes every character that a reader might take for a line break", async () => {
     const events = [delta("a\n\r\u0085\u2028\u2029é😀\ud83d"), { type: "mine", "\u2028": "\u0085" }];
     expect((await write(events)).text()).to.equal(
-      '{"type":"text_delta","delta":"a\\n\\r\\u0085\\u2028\\u2029é😀\\ud83d"}\n{"type":"mine","\\u2028":"\\u0085"}\n',
+      '{"type":"text_delta","delta":"a\\n\\r\\u0085\\u2028\\u2029é😀\ufffd"}\n{"type":"mine","\\u2028":"\\u0085"}\n',
     );
   });
 
@@ -80,7 +80,7 @@ describe("createNdjsonTransform", () => {
 
   it("refuses text, bytes and bad options", async () => {
     for (const chunk of ["text", Buffer.from("x")]) {
-      const transform = createNdjsonTransform();
+      const transform = createNdjsonTransform().resume();
       transform.write(chunk);
       expect((await once(transform, "error"))[0].message).to.include("event objects");
     }
