@@ -94,7 +94,9 @@ describe("examples/batch.js", () => {
         ({ meta }) => meta.prompt === victim,
       );
       expect(ofVictim).to.include({ errorCode: "run_aborted", totalTokens: tokensFor(victim)[0] });
-      if (index === 0) expect(withStatus(await batch.rows(), "unfinished")).to.deep.equal([]);
+      if (index > 0) continue;
+      expect(withStatus(await batch.rows(), "unfinished")).to.deep.equal([]);
+      expect(withStatus(await batch.rows(), "aborted")).to.have.length.within(1, 4);
     }
 
     onAnswer = undefined;

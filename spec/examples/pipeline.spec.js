@@ -37,7 +37,9 @@ describe("npm start", () => {
 
   for (const [signal, code] of Object.entries({ SIGINT: 130, SIGTERM: 143 })) {
     it(`ends on run_aborted and exits with ${code} at ${signal}`, async () => {
-      const { child, ended } = launch(process.execPath, ["examples/pipeline.js", "Tell a story."]);
+      // Through npm, whose shell would take the signal for itself without the script's `exec`.
+      const env = { npm_config_update_notifier: "false" };
+      const { child, ended } = launch("npm", ["start", "--silent", "--", "Tell a story."], { env });
       await once(child.stdout, "data");
       child.kill(signal);
       const { stdout, ...rest } = await ended;
