@@ -1,11 +1,6 @@
 import type { AbortReason, ProviderFailure, RunErrorCode } from "../wire/records.js";
-import { annotate, causesOf, notesOn } from "./errors.js";
-import {
-  type FailureKind,
-  findProviderFailure,
-  readProviderFailure,
-  sortFailure,
-} from "./provider-failures.js";
+import { annotate, causesOf, type FailureKind, notesOn } from "./errors.js";
+import { findProviderFailure, readProviderFailure, sortFailure } from "./provider-failures.js";
 
 /** The fields that the SDK's error classes add. Each of them has a `state`. */
 interface SdkError {

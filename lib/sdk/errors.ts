@@ -1,6 +1,15 @@
 import { types } from "node:util";
 import type { AbortReason, ProviderFailure, RunErrorCode } from "../wire/records.js";
-import type { FailureKind } from "./provider-failures.js";
+
+/**
+ * Why a model request failed.
+ * - `"outage"`: the provider was busy, down, slow or out of reach.
+ * - `"account"`: the key, the quota, the credit or the region.
+ * - `"either"`: an error of the provider's server, such as a 500. It may be an outage, or the request's fault.
+ * - `"request"`: the provider refused the request's content, its length or one of its settings.
+ * - `"unknown"`: nothing says which, as for a 403 or for an error with no status and no known code.
+ */
+export type FailureKind = "outage" | "account" | "either" | "request" | "unknown";
 
 /** What we know of an error beyond its own fields. */
 export interface ErrorNotes {

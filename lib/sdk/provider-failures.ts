@@ -1,16 +1,6 @@
 // Reads what a provider said of a failed model request. It goes by statuses and codes, and never by a message.
 import type { ProviderFailure } from "../wire/records.js";
-import { causesOf } from "./errors.js";
-
-/**
- * Why a model request failed.
- * - `"outage"`: the provider was busy, down, slow or out of reach.
- * - `"account"`: the key, the quota, the credit or the region.
- * - `"either"`: an error of the provider's server, such as a 500. It may be an outage, or the request's fault.
- * - `"request"`: the provider refused the request's content, its length or one of its settings.
- * - `"unknown"`: nothing says which, as for a 403 or for an error with no status and no known code.
- */
-export type FailureKind = "outage" | "account" | "either" | "request" | "unknown";
+import { causesOf, type FailureKind } from "./errors.js";
 
 /** The fields that a provider's JSON for an error may have. */
 interface ErrorBody {
