@@ -28,7 +28,7 @@ describe("recorded provider streams", () => {
       const expected = api === "chat" ? readChat(events) : readResponses(events);
       const provider = await startProvider(expected.answers);
       const result = await start([], { model: provider[api], tools: expected.tools });
-      const options = { ...EVERYTHING, emitModelRequests: true, emitErrors: true };
+      const options = { ...EVERYTHING, emitModelRequests: true, emitErrors: true, onError() {} };
       const lines = toRunOutputReadable(result, options).pipe(createNdjsonTransform({ detail: "full" }));
       const records = parseLines(await text(lines));
       const last = records.at(-1);

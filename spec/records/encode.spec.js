@@ -120,8 +120,15 @@ describe("a tool's value", () => {
     ]);
     expect(code, stderr).to.equal(0);
     const records = await collect(readRunLog(path));
-    expect(typesOf(records)).to.deep.equal(["started", "tool_call", "tool_output", "completed"]);
-    expect(records[2].output.length).to.equal(400_000);
+    expect(typesOf(records)).to.deep.equal([
+      "started",
+      "model_request",
+      "tool_call",
+      "tool_output",
+      "model_request",
+      "completed",
+    ]);
+    expect(records[3].output.length).to.equal(400_000);
   }).timeout(120_000);
 
   it("is cut with a marker at extreme depth", async () => {

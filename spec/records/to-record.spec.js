@@ -6,7 +6,11 @@ import { ALL, parseLines } from "../support/observe.js";
 import { call, fail, makeAgent, makeTool, numbered, start } from "../support/script.js";
 
 const ndjson = (result, options) =>
-  text(toRunOutputReadable(result, { emitErrors: true, ...options }).pipe(createNdjsonTransform(options)));
+  text(
+    toRunOutputReadable(result, { emitErrors: true, onError() {}, ...options }).pipe(
+      createNdjsonTransform(options),
+    ),
+  );
 const secretsIn = (lines) => [...new Set(lines.match(/(?<=SECRET_)[A-Z]+/g))].sort();
 
 describe("records", () => {
@@ -99,7 +103,7 @@ describe("records", () => {
 
   it("end on consumer_too_slow after an overflow", async () => {
     const result = await start([numbered(9)]);
-    const readable = toRunOutputReadable(result, { emitErrors: true, maxBufferedEvents: 2 });
+    const readable = toRunOutputReadable(result, { emitErrors: true, onError() {}, maxBufferedEvents: 2 });
     await result.completed;
     const records = parseLines(await text(readable.pipe(createNdjsonTransform())));
     expect(records.at(-1).error.code).to.equal("consumer_too_slow");
