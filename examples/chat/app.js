@@ -6,12 +6,11 @@ import { createChats } from "run-output-stream/chat";
 /** Frequent heartbeats let the page notice a dead connection within seconds. */
 const CONNECTION = { heartbeatMs: 2000 };
 
-/** The chat's routes. Whoever knows a chat's id may use it: add your own sign-in. */
-export function createChatApp(agent, { storage = new Map(), onError } = {}) {
+/** The chat's routes, with `options` for `createChats`. Whoever knows a chat's id may use it: add your own sign-in. */
+export function createChatApp(agent, options = {}) {
   const chats = createChats({
     agent,
-    storage,
-    onError,
+    storage: new Map(),
     emitAgentUpdates: true,
     emitToolCalls: true,
     emitToolOutputs: true,
@@ -20,6 +19,7 @@ export function createChatApp(agent, { storage = new Map(), onError } = {}) {
     emitMessageStarts: true,
     emitCitations: true,
     emitFiles: true,
+    ...options,
   });
   const app = express();
 

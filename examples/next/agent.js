@@ -41,7 +41,8 @@ const artist = new Agent({
 
 function script(input) {
   const questions = input.filter(({ role }) => role === "user").map(({ content }) => String(content));
-  const [question, { name, output }] = [questions.at(-1), input.at(-1)];
+  const question = questions.at(-1);
+  const { name, output } = input.at(-1);
   const orderId = question.match(/\d+/)?.[0] ?? "1042";
   if (name === "look_up_order") return { say: `Order ${orderId} has shipped.` };
   if (name === "refund_order")
@@ -51,6 +52,8 @@ function script(input) {
   if (/draw|picture/i.test(question)) return { call: ["transfer_to_Artist", {}] };
   if (/refund/i.test(question)) return { call: ["refund_order", { orderId }] };
   if (/order/i.test(question)) return { call: ["look_up_order", { orderId }] };
+  if (/fail/i.test(question))
+    return { say: "One moment, I am about to", fail: "The model failed, as asked." };
   if (/story/i.test(question)) return { say: "The parcel went from one depot to the next. ".repeat(20) };
   return {
     say: `That is message ${questions.length} from you. Ask me about an order, for a refund or for a story.`,

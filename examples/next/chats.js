@@ -2,6 +2,9 @@ import { after } from "next/server";
 import { createChats, sqliteStorage } from "run-output-stream/chat";
 import { agent } from "./agent.js";
 
+/** Frequent heartbeats let the page notice a dead connection within seconds. */
+export const HEARTBEAT_MS = 2000;
+
 function openStorage() {
   const sqlite = process.getBuiltinModule("node:sqlite");
   const db = sqlite && new sqlite.DatabaseSync(process.env.CHATS_DB ?? "chats.db");

@@ -14,28 +14,30 @@ export function createBrowserToolRunner(
 ): (turn: { id: string; view: RunView }) => Promise<({ callId: string } & BrowserResult)[]> {
   const started = new Set<string>();
   return ({ id, view }) => {
+    const results = [];
     // A model may use a call's id again in a later step, so the calls with each id are counted.
     const counts = new Map<string, number>();
-    const calls = allParts(view.parts).filter((part): part is ToolPart => {
-      if (part.type !== "tool" || !part.inBrowser) return false;
+    for (const part of allParts(view.parts)) {
+      if (part.type !== "tool" || !part.inBrowser) continue;
       const count = (counts.get(part.callId) ?? 0) + 1;
       counts.set(part.callId, count);
       const key = JSON.stringify([id, part.callId, count]);
-      if (part.state !== "awaiting_result" || started.has(key)) return false;
+      if (part.state !== "awaiting_result" || started.has(key)) continue;
       started.add(key);
-      return true;
-    });
-    return Promise.all(calls.map(async (call) => ({ callId: call.callId, ...(await runCall(tools, call)) })));
+      results.push(runCall(tools, part));
+    }
+    return Promise.all(results);
   };
 }
 
-async function runCall(tools: BrowserTools, { name, arguments: args }: ToolPart): Promise<BrowserResult> {
-  if (!Object.hasOwn(tools, name)) return { error: `The page has no tool named ${name}.` };
+async function runCall(tools: BrowserTools, call: ToolPart): Promise<{ callId: string } & BrowserResult> {
+  const { callId, name } = call;
+  if (!Object.hasOwn(tools, name)) return { callId, error: `The page has no tool named ${name}.` };
   try {
-    const output = await tools[name]?.(args as never);
-    return { output: typeof output === "string" ? output : (JSON.stringify(output) ?? "") };
+    const output = await tools[name]?.(call.arguments as never);
+    return { callId, output: typeof output === "string" ? output : (JSON.stringify(output) ?? "") };
   } catch (thrown) {
     // Not every error of the browser is an Error: that of geolocation is not.
-    return { error: String((thrown as Error | undefined)?.message ?? thrown) };
+    return { callId, error: String((thrown as Error | undefined)?.message ?? thrown) };
   }
 }

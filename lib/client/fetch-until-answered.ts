@@ -1,73 +1,82 @@
 import { openSource } from "./source.js";
+import { MAX_DELAY_MS, pauseAfter, sleep } from "./waiting.js";
 
 /** When to try again, and when to give up. */
 export interface RetryRules {
   timeoutMs: number;
-  silenceMs: number;
-  /** Whether a response with this status ends the tries. */
-  isAnswer(status: number): boolean;
-  signal?: AbortSignal;
+  /** Whether to try again after this response, which is not `ok`. */
+  shouldRetry(response: Response): boolean;
+  signal: AbortSignal;
   /** Unlike `signal`, it lets a try that is under way finish. */
-  giveUp?: AbortSignal;
+  giveUp: AbortSignal;
   onRetry(): void;
 }
 
-const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [250, 2000];
+/** How one try has ended. */
+type Try =
+  | { outcome: "answered"; response: Response }
+  | { outcome: "refused"; error: unknown }
+  | { outcome: "failed" | "hung"; retryAfterMs?: number };
+
+/** The longest that a chat's page waits between two tries of its own accord. */
+export const LONGEST_PAUSE_MS = 2000;
+const LONGEST_RETRY_AFTER_MS = 30_000;
 
 /** Sends a request until it is answered. Resolves only with a response that is `ok`. */
 export async function fetchUntilAnswered(request: Request, rules: RetryRules): Promise<Response> {
-  const { timeoutMs, silenceMs, isAnswer, signal = request.signal, giveUp, onRetry } = rules;
-  for (let [tries, hangs] = [0, 0]; ; tries++) {
-    giveUp?.throwIfAborted();
-    const attempt = new AbortController();
-    const init = { signal: AbortSignal.any([attempt.signal, signal]) };
+  const unwanted = AbortSignal.any([rules.signal, rules.giveUp]);
+  let limitMs = rules.timeoutMs;
+  for (let failures = 1; ; failures++) {
+    unwanted.throwIfAborted();
+    const result = await tryOnce(request, limitMs, rules);
+    if (result.outcome === "answered") return result.response;
+    unwanted.throwIfAborted();
+    if (result.outcome === "refused") throw result.error;
+
     // A large upload on a slow link looks like a hang, so each hang gives the next try more time.
-    const timer = setTimeout(() => attempt.abort(), Math.min(timeoutMs * (hangs + 1), 2 ** 31 - 1));
-    try {
-      const response = await fetch(request.clone(), init)
-        .then(withWholeJson)
-        .catch(() => {});
-      if (response?.ok) return cutWhenSilent(response, silenceMs, attempt);
-      // Reading a response that is not `ok` throws its error.
-      if (response && isAnswer(response.status)) await openSource(response).read();
-      if (attempt.signal.aborted) hangs++;
-    } catch (thrown) {
-      attempt.abort();
-      throw thrown;
-    } finally {
-      clearTimeout(timer);
-    }
-    attempt.abort();
-    signal.throwIfAborted();
-    giveUp?.throwIfAborted();
-    onRetry();
-    const pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** tries, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
-    await new Promise((resolve) => setTimeout(resolve, pauseMs));
+    if (result.outcome === "hung") limitMs = Math.min(limitMs + rules.timeoutMs, MAX_DELAY_MS);
+    rules.onRetry();
+    await sleep(Math.max(pauseAfter(failures, LONGEST_PAUSE_MS), result.retryAfterMs ?? 0), unwanted);
   }
 }
 
-/** Half of a JSON body is of no use, so it counts as no answer. */
-async function withWholeJson(response: Response): Promise<Response> {
-  if (response.headers.get("Content-Type")?.startsWith("application/json")) await response.clone().blob();
-  return response;
+async function tryOnce(request: Request, limitMs: number, rules: RetryRules): Promise<Try> {
+  const attempt = new AbortController();
+  const timer = setTimeout(() => attempt.abort(), limitMs);
+  try {
+    const signal = AbortSignal.any([attempt.signal, rules.signal]);
+    const response = await fetch(request.clone(), { signal });
+    if (response.ok) {
+      // Half of a JSON body is of no use, so it counts as no answer.
+      if (isJson(response)) await response.clone().blob();
+      return { outcome: "answered", response };
+    }
+    const result: Try = rules.shouldRetry(response)
+      ? { outcome: "failed", retryAfterMs: retryAfterMs(response) }
+      : { outcome: "refused", error: await errorOf(response) };
+    // This lets go of the rest of the body.
+    attempt.abort();
+    return result;
+  } catch {
+    return { outcome: attempt.signal.aborted ? "hung" : "failed" };
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
-/** `useChat` would wait for ever on a connection that has died without closing. */
-function cutWhenSilent(response: Response, silenceMs: number, attempt: AbortController): Response {
-  if (!response.body) return response;
-  const reader = response.body.getReader();
-  const body = new ReadableStream({
-    async pull(stream) {
-      const timer = setTimeout(() => {
-        // A TypeError is how `fetch` itself reports a broken connection.
-        stream.error(new TypeError("The network went silent."));
-        attempt.abort();
-      }, silenceMs);
-      const { done, value } = await reader.read().finally(() => clearTimeout(timer));
-      if (done) stream.close();
-      else stream.enqueue(value);
-    },
-    cancel: (reason) => reader.cancel(reason),
-  });
-  return new Response(body, response);
+function isJson({ headers }: Response): boolean {
+  return headers.get("Content-Type")?.startsWith("application/json") ?? false;
+}
+
+/** Reading a response that is not `ok` throws its error. */
+function errorOf(response: Response): Promise<unknown> {
+  return openSource(response)
+    .read()
+    .catch((error) => error);
+}
+
+/** Only a number of seconds counts. A date would depend on the user's clock. */
+function retryAfterMs({ headers }: Response): number {
+  const seconds = Number(headers.get("Retry-After")) || 0;
+  return Math.min(seconds * 1000, LONGEST_RETRY_AFTER_MS);
 }

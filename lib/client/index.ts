@@ -2,8 +2,21 @@
 export type * from "../wire/index.js";
 export type * from "../wire/view.js";
 export { type BrowserTools, createBrowserToolRunner } from "./browser-tools.js";
-export { type ChatConnection, type ChatConnectionOptions, createChatConnection } from "./chat-connection.js";
+export {
+  type ChatConnection,
+  type ChatConnectionOptions,
+  type ConnectionState,
+  createChatConnection,
+  describeWait,
+} from "./chat-connection.js";
 export type { Resume } from "./connection.js";
+export {
+  type KeptMessage,
+  type OpenChat,
+  type OpenChatOptions,
+  openChat,
+  type SavedItem,
+} from "./open-chat.js";
 export type { ReadOptions } from "./read-batches.js";
 export { type ReadRecord, readRunOutput } from "./read-run-output.js";
 export { readRunView, type ViewOptions } from "./read-run-view.js";

@@ -1,137 +1,162 @@
-import { createBrowserToolRunner, createChatConnection, readRunView } from "run-output-stream/client";
+import { createBrowserToolRunner, describeWait, openChat, readRunView } from "run-output-stream/client";
+import { chatIdFromAddress, goToNewChat } from "./address.js";
 import { drawTurns } from "./draw.js";
 
 /** The page's own words for some refusals, by their code. The others show the server's sentence. */
 const REFUSALS = {
   too_large: "That message is too long.",
   turn_running: "Your message was not sent, because another was still being answered.",
+  chat_changed: "The chat has gone on in another tab. Here is the latest.",
 };
 
-const [log, form, field, notice] = ["log", "form", "text", "notice"].map((id) => document.getElementById(id));
-localStorage.chat ??= crypto.randomUUID();
-const chat = `chats/${localStorage.chat}`;
+const log = document.getElementById("log");
+const field = document.getElementById("text");
+const notice = document.getElementById("notice");
+const url = `chats/${chatIdFromAddress()}`;
 
-/** What the server has, and the user's messages that it has yet to confirm. */
-let [turns, unconfirmed] = [[], []];
-/** The request that is on its way, and the sentence of the last one that was refused. */
-let [sending, problem] = [undefined, ""];
-/** Names the turn that the user has stopped, by its own id or by its message's. */
-let stoppedId;
-let [link, loading, following] = [{}, Promise.resolve(), undefined];
+/** The turns that the server has. */
+let turns = [];
+let hasLoaded = false;
+/** The user's messages that are on their way. */
+let unconfirmed = [];
+/** The request that is on its way. */
+let sending;
+/** What the connection is waiting for. */
+let waiting = {};
+/** What went wrong last, until the user does something else. */
+let problem = "";
 
-const connection = createChatConnection({
-  storage: sessionStorage,
-  onChange(state) {
-    link = state;
-    draw();
-  },
-});
 const runBrowserTools = createBrowserToolRunner({
   get_time_zone: () => Intl.DateTimeFormat().resolvedOptions().timeZone,
 });
 
-form.onsubmit = (event) => {
+const chat = openChat(url, {
+  storage: sessionStorage,
+  // The server sends a heartbeat every 2 seconds.
+  silenceMs: 5000,
+  onLoad: show,
+  onError: report,
+  onUnsent({ text }) {
+    field.value = field.value ? `${text} ${field.value}` : text;
+    tell(problem || "Your message was not sent.");
+  },
+  onChange(state) {
+    waiting = state;
+    draw();
+  },
+});
+
+document.getElementById("form").onsubmit = (event) => {
   event.preventDefault();
-  if (!field.value.trim()) return report({ message: "Write a message first." });
+  if (!field.value.trim()) return tell("Write a message first.");
   say(field.value);
   field.value = "";
 };
-field.oninput = () => report({ message: "" });
+field.oninput = () => tell("");
 document.onclick = ({ target, detail: clicks }) => {
   if (!target.matches("button")) return;
+  // A pressed button is disabled or removed, which would lose the focus.
   field.focus();
   if (clicks > 1) return;
-  const { approvalId } = target.parentElement;
-  if (approvalId) decide(approvalId, target.value === "yes");
-  if (target.matches("nav *")) say(target.textContent);
-  if (target.id === "stop" || (target.id === "new" && isBusy())) stop();
-  if (target.id === "new") {
-    localStorage.removeItem("chat");
-    location.reload();
-  }
+  if (target.id === "new") goToNewChat();
+  else if (target.id === "stop") stop();
+  else if (target.matches("nav *")) say(target.textContent);
+  else if (target.matches(".approval *")) decide(target.parentElement.approvalId, target.value === "yes");
 };
 field.focus();
-load();
+draw();
 
-async function say(content) {
+async function say(text) {
   // The server runs a message's id only once, so the connection can send it again safely.
-  const message = { id: crypto.randomUUID(), content };
+  const message = { id: crypto.randomUUID(), content: text };
+  // A message that is being stopped may or may not reach the chat, so the page cannot say what it has seen last.
+  const lastSeen = unconfirmed.length === 0 ? turns.at(-1)?.id : undefined;
+  chat.keep({ id: message.id, text });
   unconfirmed.push(message);
-  await post({ message });
+  await post({ message, lastSeen });
   unconfirmed = unconfirmed.filter((other) => other !== message);
-  if (!isSaved(message)) field.value = [content, field.value].filter(Boolean).join(" ");
   draw();
 }
 
 function decide(approvalId, approved) {
-  stoppedId = undefined;
   post({ decisions: [{ approvalId, approved }] });
+}
+
+function stop() {
+  const turnId = sending?.message?.id ?? turns.at(-1).id;
+  sending = undefined;
+  chat.stop(turnId);
 }
 
 /** Sends a request. Whatever comes of it, the page then shows what the server has. */
 async function post(request) {
-  [sending, problem] = [request, ""];
-  draw(!request.results);
+  sending = request;
+  problem = "";
+  draw({ toEnd: !request.results });
   const init = {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(request),
   };
-  const response = await connection.fetch(chat, init).catch(report);
-  await load();
-  if (response && request.message && !isSaved(request.message)) {
-    // A message that an input guardrail blocks is in no turn, so only its reply says why.
-    for await (const { error } of readRunView(response)) if (error) report(error);
-  } else response?.body.cancel().catch(() => {});
+  const reply = await chat.fetch(url, init).catch(report);
+  await chat.load();
+  if (reply && request.message && !isSaved(request.message)) await reportIfBlocked(reply);
+  else reply?.body?.cancel().catch(() => {});
   if (sending === request) sending = undefined;
   draw();
 }
 
-function stop() {
-  stoppedId = sending?.message?.id ?? turns.at(-1).id;
-  sending = undefined;
-  connection.stop(`${chat}/stream?turnId=${encodeURIComponent(stoppedId)}`).then(load, report);
+/** A message that an input guardrail blocks is in no turn, so only its reply says why. */
+async function reportIfBlocked(reply) {
+  for await (const { error } of readRunView(reply)) {
+    if (error?.code === "guardrail_tripped") report(error);
+  }
 }
 
-/** Loads the turns. Each load waits for the one before, so that an old reply cannot replace a newer one. */
-function load() {
-  loading = loading
-    .then(async () => {
-      const loaded = await (await connection.fetch(chat)).json();
-      if (loaded.length === 0 && turns.length > 0) problem = "The server has forgotten this chat.";
-      turns = loaded;
-      following?.abort();
-      following = new AbortController();
-      if (turns.length > 0) follow(turns.at(-1), following.signal).catch(report);
-      draw();
-    })
-    .catch(report);
-  return loading;
+/** Shows the turns that the server has, and takes up the last one if it is not over. */
+function show(saved, signal) {
+  const shown = turns.at(-1);
+  turns = saved;
+  hasLoaded = true;
+  if (shown && !saved.some(({ id }) => id === shown.id)) explainLoss(shown);
+  draw();
+
+  const last = turns.at(-1);
+  if (last?.view.status === "running") follow(last, signal).catch(report);
+  else if (awaitsBrowser()) answerBrowserTools(last);
 }
 
-/** Follows a turn to its end, and answers the browser tools that it then waits for. */
+function explainLoss({ view: { error } }) {
+  if (error?.code === "guardrail_tripped") problem = error.message;
+  else if (turns.length === 0) problem = "The server has forgotten this chat.";
+}
+
+/** Draws a turn until it ends or its connection is cut, and then loads the chat again. */
 async function follow(turn, signal) {
-  if (turn.view.status === "running") {
-    const response = await connection.fetch(`${chat}/stream`, { signal });
-    // Another tab may have begun the next turn meanwhile.
-    if (response.headers.get("Run-Id") !== turn.id) return load();
-    const resume = (after, request) => fetch(`${chat}/stream?after=${after}`, { signal: request });
-    for await (const view of readRunView(response, { resume, signal, silenceMs: 5000 })) {
-      if (signal.aborted) return;
-      if (view.status === "cut") return load();
+  const response = await chat.fetch(`${url}/stream`, { signal });
+  // Another tab may have begun the next turn meanwhile.
+  if (response.headers.get("Run-Id") === turn.id) {
+    for await (const view of readRunView(response, { signal })) {
+      if (signal.aborted || view.status === "cut") break;
       turn.view = view;
       draw();
     }
   }
-  if (!awaitsBrowser()) return;
+  if (!signal.aborted) chat.load();
+}
+
+async function answerBrowserTools(turn) {
   const results = await runBrowserTools(turn);
-  if (results.length > 0 && awaitsBrowser() && turns.at(-1).id === turn.id)
-    post({ results, turnId: turn.id });
+  const isStillAwaited = awaitsBrowser() && turns.at(-1).id === turn.id;
+  if (results.length > 0 && isStillAwaited) post({ results, turnId: turn.id });
 }
 
 function report({ name, code, message }) {
-  if (name === "AbortError") return;
-  problem = REFUSALS[code] ?? message;
+  if (name !== "AbortError") tell(REFUSALS[code] ?? message);
+}
+
+function tell(sentence) {
+  problem = sentence;
   draw();
 }
 
@@ -140,33 +165,30 @@ function isSaved({ id }) {
 }
 
 function awaitsBrowser() {
-  const { id, message, view } = turns.at(-1) ?? {};
-  const isStopped = stoppedId && [id, message?.id].includes(stoppedId);
-  return !isStopped && Boolean(view?.parts.some(({ state }) => state === "awaiting_result"));
+  const parts = turns.at(-1)?.view.parts ?? [];
+  return !waiting.isStopping && parts.some(({ state }) => state === "awaiting_result");
 }
 
 /** During a Stop, the next message can be sent already. The connection makes it wait. */
 function isBusy() {
-  return Boolean(sending) || awaitsBrowser() || (turns.at(-1)?.view.status === "running" && !link.isStopping);
+  const isRunning = turns.at(-1)?.view.status === "running" && !waiting.isStopping;
+  return sending !== undefined || isRunning || awaitsBrowser();
 }
 
-/** The notice is worked out from the present state, so it goes when its cause does. */
-function describeState() {
-  const isAway = link.isRetrying || turns.at(-1)?.view.reconnecting;
-  if (link.isStopping)
-    return isAway ? "The server is not answering. The run will stop once it does." : "Stopping…";
-  return isAway ? "The server is not answering. Still trying…" : problem;
-}
+function draw({ toEnd = false } = {}) {
+  // That an answer is slow matters less than why the user's own message was refused.
+  const wait = describeWait({ ...waiting, isStalled: waiting.isStalled && !problem });
+  // A screen reader reads the notice out whenever it is set.
+  if (notice.textContent !== (wait || problem)) notice.textContent = wait || problem;
+  notice.className = wait ? "waiting" : "";
 
-function draw(toEnd) {
-  if (notice.textContent !== describeState()) notice.textContent = describeState();
-  const waiting = unconfirmed.filter((message) => !isSaved(message));
-  drawTurns(
-    log,
-    [...turns, ...waiting.map((message) => ({ message, view: { status: "running", parts: [] } }))],
-    toEnd,
-  );
+  const pending = unconfirmed.filter((message) => !isSaved(message));
+  const pendingTurns = pending.map((message) => ({ message, view: { status: "running", parts: [] } }));
+  drawTurns(log, [...turns, ...pendingTurns], toEnd);
+
   const busy = isBusy();
-  for (const button of document.querySelectorAll("button:not(#new)"))
-    button.disabled = button.id === "stop" ? !busy : busy;
+  document.getElementById("stop").disabled = !busy;
+  for (const button of document.querySelectorAll("button:not(#new, #stop)")) {
+    button.disabled = busy || !hasLoaded;
+  }
 }

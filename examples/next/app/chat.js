@@ -1,46 +1,41 @@
 "use client";
 
 import { useEffect, useRef, useState } from "react";
-import { createChatConnection } from "run-output-stream/client";
+import { describeWait } from "run-output-stream/client";
 import { Log } from "./log.js";
 import { Message } from "./message.js";
+import { goToNewChat, useChatId } from "./use-chat-id.js";
 import { useSavedChat } from "./use-saved-chat.js";
 
 /** The page's own words for some refusals, by their code. The others show the server's sentence. */
 const REFUSALS = {
   too_large: "That message is too long.",
   turn_running: "Your message was not sent, because another was still being answered.",
+  chat_changed: "The chat has gone on in another tab. Here is the latest.",
 };
 
-/** Opens this browser's chat. There is no form before that, so none can be sent before the scripts have loaded. */
+/** Opens the chat that the address names. There is no form before the scripts have loaded, so none can be sent. */
 export function Chat() {
-  const [id, setId] = useState();
-  const [connection, setConnection] = useState();
-  const [link, setLink] = useState({ isRetrying: false, isStopping: false });
-  useEffect(() => {
-    setConnection(createChatConnection({ storage: sessionStorage, onChange: setLink }));
-    localStorage.chat ??= crypto.randomUUID();
-    setId(localStorage.chat);
-  }, []);
-
-  function beginNew() {
-    localStorage.chat = crypto.randomUUID();
-    setId(localStorage.chat);
-  }
-
-  if (!id) return <p role="status">Loading…</p>;
-  return <Conversation key={id} id={id} connection={connection} link={link} beginNew={beginNew} />;
+  const id = useChatId();
+  const [hasScripts, setHasScripts] = useState(false);
+  useEffect(() => setHasScripts(true), []);
+  if (!id || !hasScripts) return <p role="status">Loading…</p>;
+  return <Conversation key={id} id={id} />;
 }
 
-function Conversation({ id, connection, link, beginNew }) {
+function Conversation({ id }) {
   const [text, setText] = useState("");
-  const onUnsent = (unsent) => setText((typed) => [unsent, typed].filter(Boolean).join(" "));
-  const { messages, problem, ...chat } = useSavedChat({ id, connection, onUnsent });
+  const giveBack = (unsent) => setText((typed) => (typed ? `${unsent} ${typed}` : unsent));
+  const { messages, waiting, problem, ...chat } = useSavedChat(id, giveBack);
   const last = messages.at(-1);
-  const isBusy = chat.isBusy || link.isStopping;
-  const canStop = last && chat.isBusy && !link.isStopping;
+  const isBusy = chat.isBusy || Boolean(waiting.isStopping);
+  const canStop = last && chat.isBusy && !waiting.isStopping;
   const field = useRef();
   useEffect(() => field.current.focus(), []);
+
+  const trouble = describeProblem(problem, messages);
+  // That an answer is slow matters less than why the user's own message was refused.
+  const wait = describeWait({ ...waiting, isStalled: waiting.isStalled && !trouble });
 
   /** A pressed button is disabled or removed, which would lose the focus. */
   const keepFocus = (action) => (argument) => {
@@ -51,13 +46,8 @@ function Conversation({ id, connection, link, beginNew }) {
   function ask(event) {
     event.preventDefault();
     if (isBusy || !text.trim()) return;
-    chat.send({ text });
+    chat.send(text);
     setText("");
-  }
-
-  function leave() {
-    if (canStop) chat.stop();
-    beginNew();
   }
 
   return (
@@ -78,7 +68,9 @@ function Conversation({ id, connection, link, beginNew }) {
           </button>
         )}
       </Log>
-      <p role="alert">{describeState(link, problem, last)}</p>
+      <p role="alert" className={wait ? "waiting" : undefined}>
+        {wait || trouble}
+      </p>
       <form onSubmit={keepFocus(ask)} aria-busy={isBusy}>
         <label htmlFor="question">Question</label>
         <input
@@ -95,7 +87,7 @@ function Conversation({ id, connection, link, beginNew }) {
         <button type="button" disabled={!canStop} onClick={keepFocus(chat.stop)}>
           Stop
         </button>
-        <button type="button" onClick={leave}>
+        <button type="button" onClick={goToNewChat}>
           New chat
         </button>
       </form>
@@ -108,11 +100,9 @@ function canPass(error) {
   return ["run_failed", "run_lost"].includes(error?.code) || error?.reason === "shutdown";
 }
 
-function describeState({ isRetrying, isStopping }, problem, last) {
-  if (isStopping)
-    return isRetrying ? "The server is not answering. The run will stop once it does." : "Stopping…";
-  if (isRetrying) return "The server is not answering. Still trying…";
-  // A run's own error is in the log already.
-  if (!problem || problem.message === last?.metadata?.error?.message) return "";
-  return REFUSALS[problem.code] ?? problem.message;
+function describeProblem(problem, messages) {
+  if (!problem) return "";
+  // A run's own error is in the log, unless a guardrail has taken its turn out of the chat.
+  const isInLog = messages.some(({ id }) => id === problem.answerId);
+  return isInLog ? "" : (REFUSALS[problem.code] ?? problem.message);
 }

@@ -1,3 +1,5 @@
+const LEFT_OUT = "The model no longer has this message, or a result in its answer.";
+
 /** One message. `isLast` and `isBusy` say whether its calls can still change. */
 export function Message({ message: { role, parts, metadata }, ...props }) {
   const ending = metadata?.error?.reason === "cancel" ? "Stopped." : metadata?.error?.message;
@@ -7,6 +9,7 @@ export function Message({ message: { role, parts, metadata }, ...props }) {
         // biome-ignore lint/suspicious/noArrayIndexKey: parts are only ever appended
         <Part key={index} part={part} {...props} />
       ))}
+      {role === "user" && metadata?.leftOut && <small>{LEFT_OUT}</small>}
       {ending && <p role="status">{ending}</p>}
     </section>
   );
@@ -37,11 +40,11 @@ function describeCall({ state, approval, errorText }, isLast, isBusy) {
   if (state === "output-available") return "done";
   if (state === "output-error") return errorText;
   if (state === "output-denied") return "not run";
-  // A new message ends the turn before it, and with that its approvals.
-  if (state === "approval-requested") return isLast ? "needs approval" : "not run";
-  if (state === "approval-responded" && isLast) return approval.approved ? "approved" : "rejected";
-  if (state === "approval-responded") return "not run";
-  if (state === "input-streaming" && isLast && isBusy) return "preparing";
-  if (state === "input-available" && isLast && isBusy) return "running";
+  // Another tab may have decided a call that this one has left open, so only the server can say how it ended.
+  if (!isLast) return state.startsWith("approval-") ? "checking…" : "result unknown";
+  if (state === "approval-requested") return "needs approval";
+  if (state === "approval-responded") return approval.approved ? "approved" : "rejected";
+  if (state === "input-streaming" && isBusy) return "preparing";
+  if (state === "input-available" && isBusy) return "running";
   return "result unknown";
 }

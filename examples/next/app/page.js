@@ -8,7 +8,7 @@ export default async function Page() {
     <main>
       <h1>Help desk</h1>
       {process.env.LIVE !== "1" && (
-        <p>The model is scripted. Try “order”, “refund”, “story”, “picture” or “time zone”.</p>
+        <p>The model is scripted. Try “order”, “refund”, “story”, “picture”, “time zone” or “fail”.</p>
       )}
       <Chat />
     </main>
