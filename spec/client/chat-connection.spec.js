@@ -3,7 +3,7 @@ import { expect } from "chai";
 import express from "express";
 import { sendNdjson, sendRefusal } from "run-output-stream";
 import { createChats } from "run-output-stream/chat";
-import { createChatConnection, RunOutputError, readRunOutput } from "run-output-stream/client";
+import { createChatConnection, describeWait, RunOutputError, readRunOutput } from "run-output-stream/client";
 import { heldUntil, startProxy } from "../support/faulty-proxy.js";
 import { collect, textOf, until } from "../support/observe.js";
 import { listen } from "../support/resources.js";
@@ -24,7 +24,7 @@ async function open(agent, options) {
         .filter((name) => state[name])
         .join(),
     );
-  const connection = createChatConnection({ onChange, ...options });
+  const connection = createChatConnection({ onChange, stalledAfterMs: 60_000, ...options });
   const post = (body, init) =>
     connection.fetch(proxy.url, {
       method: "POST",
@@ -55,7 +55,8 @@ describe("a chat connection's fetch", () => {
       const charge = makeTool("charge");
       const agent = makeAgent([[call("charge", "c1")], ["Paid."]], { tools: [charge] });
       const { proxy, say, states } = await open(agent, { timeoutMs: 200 });
-      proxy.fail(/POST/, fault, 2);
+      proxy.fail(/POST/, fault, 1);
+      proxy.fail(/POST/, 502, 1);
       expect(await read(say("m1"))).to.equal("Paid.");
       expect([charge.runs, states]).to.deep.equal([1, ["isRetrying", ""]]);
     });
@@ -79,9 +80,75 @@ describe("a chat connection's fetch", () => {
         status: 409,
         message: "The last message is still being answered.",
       });
-    proxy.fail(/POST/, status(500));
-    expect(await errorOf(say("m3"))).to.include({ code: "http_status", status: 500 });
+    proxy.fail(/POST/, status(429, { "Refusal-Code": "quota" }));
+    expect(await errorOf(say("m3"))).to.include({ code: "quota", status: 429 });
     expect([proxy.count(/POST/), states]).to.deep.equal([3, []]);
+  });
+
+  it("sends a POST twice more after a status that may pass, and then rejects", async () => {
+    const { proxy, say } = await open(makeAgent([]));
+    for (const code of [408, 429, 500]) proxy.fail(/POST/, status(code), 1);
+    expect(await errorOf(say("m1"))).to.include({ code: "http_status", status: 500 });
+    expect(proxy.count(/POST/)).to.equal(3);
+  });
+
+  it("sends a GET until those statuses have passed, but not after a 404", async () => {
+    const { proxy, connection } = await open(makeAgent([]));
+    for (const code of [408, 429, 500]) proxy.fail(/GET/, status(code, { "Refusal-Code": "any" }), 1);
+    expect(await (await connection.fetch(proxy.url)).json()).to.deep.equal([]);
+    proxy.fail(/GET/, status(404), 1);
+    expect(await errorOf(connection.fetch(proxy.url))).to.include({ status: 404 });
+  });
+
+  it("waits as long as Retry-After asks", async () => {
+    const { proxy, connection } = await open(makeAgent([]));
+    proxy.fail(/GET/, status(429, { "Retry-After": "20" }), 1);
+    const signal = AbortSignal.timeout(300);
+    expect((await errorOf(connection.fetch(proxy.url, { signal }))).name).to.equal("TimeoutError");
+  });
+
+  for (const heartbeat of ['{"type":"heartbeat"}\n', ": heartbeat\n\n"]) {
+    it(`is stalled while an answer has only ${JSON.stringify(heartbeat)}`, async () => {
+      const { proxy, say, states } = await open(makeAgent([]), { stalledAfterMs: 20 });
+      const opened = deferred();
+      proxy.fail(/POST/, (res) => {
+        res.write(heartbeat);
+        opened.resolve(res);
+      });
+      const reader = (await say("m1")).body.getReader();
+      const res = await opened.promise;
+      await reader.read();
+      await until(() => states.length > 0);
+      res.write(heartbeat);
+      await reader.read();
+      expect(states).to.deep.equal(["isStalled"]);
+      res.write("news");
+      await reader.read();
+      expect(states).to.deep.equal(["isStalled", ""]);
+
+      const broken = errorOf(reader.read());
+      await until(() => states.length > 2);
+      res.destroy();
+      await broken;
+      expect(states).to.deep.equal(["isStalled", "", "isStalled", ""]);
+    });
+  }
+
+  it("has a sentence for each thing that it waits for", () => {
+    const states = [
+      {},
+      { isStalled: true },
+      { isStalled: true, isRetrying: true },
+      { isStalled: true, isStopping: true },
+      { isRetrying: true, isStopping: true },
+    ];
+    expect(states.map(describeWait)).to.deep.equal([
+      "",
+      "Waiting for the answer to go on…",
+      "The server is not answering. Still trying…",
+      "Stopping…",
+      "The server has not confirmed the Stop. Still trying…",
+    ]);
   });
 
   it("asks again for JSON that stops halfway, and takes a Request and an empty reply", async () => {
@@ -136,7 +203,7 @@ describe("a chat connection's Stop", () => {
       const { headers } = await say("m1");
       await held.reached;
       states.length = 0;
-      proxy.fail(/DELETE/, fault, 2);
+      proxy.fail(/DELETE/, fault, name === "a hang" ? 1 : 2);
       await stop(headers.get("Run-Id"));
       expect([await statuses(), paid.runs]).to.deep.equal([["stopped"], 0]);
       expect(states).to.deep.equal(["isStopping", "isRetrying,isStopping", "isStopping", ""]);
@@ -186,6 +253,16 @@ describe("a chat connection's Stop", () => {
     comeBack();
     await stopped;
     expect([(await sent).name, await statuses()]).to.deep.equal(["AbortError", []]);
+  });
+
+  it("does not report the refusal of a request that it has overtaken", async () => {
+    const overtaken = deferred();
+    const { proxy, post, stop } = await open(makeAgent([]), { onStop: overtaken.resolve });
+    proxy.fail(/POST/, heldUntil(overtaken.promise));
+    const sent = errorOf(post({ decisions: [{ approvalId: "a", approved: true }] }));
+    await until(() => proxy.count(/POST/));
+    await stop("m1");
+    expect((await sent).name).to.equal("AbortError");
   });
 
   it("makes the next message wait, and never stops that one", async () => {

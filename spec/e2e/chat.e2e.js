@@ -5,10 +5,11 @@ import { browserTool } from "run-output-stream/chat";
 import { z } from "zod";
 import { createChatApp } from "../../examples/chat/app.js";
 import { createShop } from "../../examples/shop.js";
-import { countTimeZoneRuns, useChromium } from "../support/browser.js";
+import { countTimeZoneRuns, saveScreenshot, useChromium } from "../support/browser.js";
 import { heldUntil, startProxy } from "../support/faulty-proxy.js";
 import { until } from "../support/observe.js";
-import { listen } from "../support/resources.js";
+import { startProvider } from "../support/provider.js";
+import { defer, freePort, listen, root, tempPath } from "../support/resources.js";
 import {
   call,
   deferred,
@@ -18,48 +19,69 @@ import {
   heldInTool,
   makeAgent,
   makeTool,
+  slowGuardrail,
   tripwire,
 } from "../support/script.js";
+import {
+  AWAY,
+  drivePage,
+  examplePageSuite,
+  failOnce,
+  NOT_SENT,
+  STOP_HELD,
+  startServer,
+  TIMEOUT_MS,
+} from "./example-pages-suite.js";
 
-const AWAY = "The server is not answering. Still trying…";
-const STOP_HELD = "The server is not answering. The run will stop once it does.";
+const SELECTORS = { idle: "#send:enabled", notice: "#notice" };
 
 describe("the chat page in Chromium", () => {
   const openPage = useChromium();
 
-  async function open(agent) {
+  async function openAt(url, options) {
+    const proxy = await startProxy(url);
+    const tab = drivePage(await openPage(proxy.url, options), SELECTORS);
+    return {
+      ...tab,
+      proxy,
+      ask: (text) => tab.send(text).then(tab.idle),
+      rows: (name) => tab.page.locator(`#log .${name}`).allTextContents(),
+      notice: () => tab.page.locator("#notice:not(:empty, .waiting)").textContent(),
+    };
+  }
+
+  async function open(agent, options) {
     const refunds = [];
     const boot = () =>
       createChatApp(agent ?? createShop({ onRefund: (id) => refunds.push(id) }), { onError() {} });
     let app = boot();
     const server = createServer((req, res) => app(req, res));
-    const proxy = await startProxy(await listen(server));
-    const { url } = proxy;
-    const page = await openPage(url);
-    const idle = () => page.locator("#send:enabled").waitFor();
-    const press = (name) => page.getByRole("button", { name, exact: true }).click();
-    const send = (text) => page.fill("#text", text).then(() => press("Send"));
-    return {
-      ...{ page, proxy, server, refunds, idle, press, send },
-      ask: (text) => send(text).then(idle),
-      rows: (name) => page.locator(`#log .${name}`).allTextContents(),
-      notice: () => page.locator("#notice:not(:empty)").textContent(),
-      says: (text) => until(async () => (await page.textContent("#notice")) === text),
-      async openOtherTab() {
-        const other = await openPage(url);
-        await other.evaluate(
-          (id) => localStorage.setItem("chat", id),
-          await page.evaluate(() => localStorage.chat),
-        );
-        await other.reload();
-        return other;
-      },
-      restart() {
-        app = boot();
-        server.closeAllConnections();
-      },
-    };
+    function restart() {
+      app = boot();
+      server.closeAllConnections();
+    }
+    return { ...(await openAt(await listen(server), options)), server, refunds, restart };
   }
+
+  async function openLive(answers) {
+    const { responses, requests } = await startProvider(answers);
+    return { ...(await open(makeAgent([], { model: responses }))), requests };
+  }
+
+  async function openOwnServer() {
+    const port = await freePort();
+    const url = `http://127.0.0.1:${port}`;
+    const env = { ...process.env, PORT: port, CHATS_DB: tempPath("chats.db") };
+    let kill;
+    async function boot() {
+      kill = await startServer(["examples/chat/server.js"], { cwd: root, env }, url);
+    }
+    await boot();
+    defer(() => kill());
+    return { ...(await openAt(url)), boot, kill: () => kill() };
+  }
+
+  examplePageSuite("plain", { open, openLive, openOwnServer });
 
   it("shows a handoff, reasoning, progress, a citation and separate messages, then approves and rejects", async () => {
     const { page, send, ask, press, idle, rows, refunds } = await open();
@@ -169,9 +191,9 @@ describe("the chat page in Chromium", () => {
     const { page, proxy, openOtherTab, ask, press, idle, rows, refunds } = await open();
     await ask("Refund order 1");
     const other = await openOtherTab();
-    await other.getByRole("button", { name: "Approve" }).click();
-    await other.getByText("is refunded").waitFor();
-    await other.locator("#send:enabled").waitFor();
+    await other.press("Approve");
+    await other.sees("is refunded");
+    await other.idle();
     await ask("Refund order 2");
     proxy.fail(/POST/, "lost reply", 1);
     await press("Approve").then(idle);
@@ -199,14 +221,17 @@ describe("the chat page in Chromium", () => {
   for (const fault of [502, "hang"]) {
     it(`says that a Stop has not arrived (${fault}), and holds it until it has`, async () => {
       const { held, paid, agent } = heldInTool();
-      const { page, proxy, send, press, idle, rows, says } = await open(agent);
+      const { page, proxy, send, press, idle, rows, says } = await open(agent, { hasClock: true });
       await send("go");
       await page.locator(".tool.running").waitFor();
       const mend = proxy.fail(/DELETE/, fault);
       await press("Stop");
-      await Promise.all([says(STOP_HELD), idle()]);
+      await until(() => proxy.count(/DELETE/));
+      await page.clock.fastForward(TIMEOUT_MS);
+      await Promise.all([says(STOP_HELD), idle(), until(() => proxy.count(/DELETE/) > 1)]);
       expect(await rows("stopped")).to.deep.equal([]);
       mend();
+      await page.clock.fastForward(2 * TIMEOUT_MS);
       await Promise.all([held.aborted, page.getByText("Stopped.").waitFor(), says("")]);
       expect(paid.runs).to.equal(0);
     });
@@ -225,11 +250,12 @@ describe("the chat page in Chromium", () => {
 
   it("stops a run whose reply never came", async () => {
     const { held, paid, agent } = heldInTool();
-    const { page, proxy, send, press, rows, says } = await open(agent);
+    const { page, proxy, send, press, rows, says } = await open(agent, { hasClock: true });
     proxy.fail(/POST/, "hung reply");
     await Promise.all([send("go"), held.reached]);
     await press("Stop");
     await Promise.all([held.aborted, page.getByText("Stopped.").waitFor()]);
+    await page.clock.fastForward(TIMEOUT_MS);
     await says("");
     expect([await rows("user"), await page.inputValue("#text"), paid.runs]).to.deep.equal([["go"], "", 0]);
   });
@@ -259,8 +285,9 @@ describe("the chat page in Chromium", () => {
       const charge = makeTool("charge");
       const { page, proxy, ask, rows } = await open(
         makeAgent([[call("charge", "c1")], ["Paid."], ["Bye."]], { tools: [charge] }),
+        { hasClock: true },
       );
-      proxy.fail(/POST/, fault, 1);
+      failOnce({ page, proxy }, /POST/, fault);
       await ask("pay");
       expect([await page.textContent("#notice"), await page.inputValue("#text")]).to.deep.equal(["", ""]);
       await ask("thanks");
@@ -276,12 +303,18 @@ describe("the chat page in Chromium", () => {
     const held = gate();
     const { page, proxy, ask, send, idle, rows } = await open(
       makeAgent([["Hi."], ["One ", held.model, "two."]]),
+      { hasClock: true },
     );
     await ask("hi");
-    proxy.fail(/GET \/chats\/[^/]*$/, "hang", 1);
-    proxy.fail(/GET .*stream/, "hang", 1);
+    const streams = proxy.count(/GET .*stream/);
+    failOnce({ page, proxy }, /GET .*stream/, "hang");
     await send("go");
+    await until(() => proxy.count(/GET .*stream/) >= streams + 2);
     await page.getByText("One").waitFor();
+    const loads = proxy.count(/GET \/chats\/[^/]*$/);
+    failOnce({ page, proxy }, /GET \/chats\/[^/]*$/, "hang");
+    proxy.cut();
+    await until(() => proxy.count(/GET \/chats\/[^/]*$/) >= loads + 2);
     held.open();
     await idle();
     expect([await rows("text"), await page.textContent("#notice")]).to.deep.equal([["Hi.", "One two."], ""]);
@@ -291,7 +324,7 @@ describe("the chat page in Chromium", () => {
     const { page, proxy, send, press, rows, says } = await open(makeAgent([["Hi."]]));
     const mend = proxy.fail(/POST/, 502);
     await send("Hello").then(() => says(AWAY));
-    await press("Stop").then(() => says(""));
+    await press("Stop").then(() => says(NOT_SENT));
     mend();
     await until(async () => (await page.inputValue("#text")) === "Hello");
     expect(await rows("user")).to.deep.equal([]);
@@ -303,7 +336,7 @@ describe("the chat page in Chromium", () => {
       makeAgent([["One ", held.model, "two."]]),
     );
     const other = await openOtherTab();
-    await other.fill("#text", "first").then(() => other.keyboard.press("Enter"));
+    await other.send("first");
     await held.reached;
     await send("second");
     expect(await notice()).to.equal("Your message was not sent, because another was still being answered.");
@@ -326,10 +359,8 @@ describe("the chat page in Chromium", () => {
     await ask("Refund order 1042");
     await page.reload();
     await page.getByText("awaiting approval").waitFor();
-    if (process.env.SCREENSHOT)
-      await page
-        .setViewportSize({ width: 780, height: 1040 })
-        .then(() => page.screenshot({ path: process.env.SCREENSHOT }));
+    await page.setViewportSize({ width: 780, height: 1040 });
+    await saveScreenshot(page, "plain");
     expect([runs(), await rows("text")]).to.deep.equal([
       1,
       ["Here is your parcel.", "Your browser says: Europe/Oslo", "A refund needs your approval."],
@@ -358,14 +389,6 @@ describe("the chat page in Chromium", () => {
       ["Next."],
       1,
     ]);
-  });
-
-  it("begins a new chat, and stops the run that it leaves", async () => {
-    const { held, agent } = heldInTool();
-    const { page, send, press, rows } = await open(agent);
-    await Promise.all([send("go"), held.reached]);
-    await Promise.all([page.waitForEvent("load"), press("New chat"), held.aborted]);
-    expect(await rows("user")).to.deep.equal([]);
   });
 
   it("sends a message that is entered straight after Stop on a slow link", async () => {
@@ -422,6 +445,7 @@ describe("the chat page in Chromium", () => {
     await page.route("**/chats/**", (route) => sleep(600).then(() => route.continue()));
     await press("Approve");
     expect(await page.evaluate(() => document.activeElement.id)).to.equal("text");
+    await until(() => tools[0].runs);
     await press("Stop");
     await page.getByText("Stopped.").waitFor();
     expect([(await rows("tool.ok"))[0].includes("refunded"), await rows("stopped")]).to.deep.equal([
@@ -471,6 +495,18 @@ describe("the chat page in Chromium", () => {
     await ask("go");
     await says("A guardrail stopped the run.");
     expect([await rows("user"), await page.inputValue("#text")]).to.deep.equal([[], "go"]);
+  });
+
+  it("gives back a message that an input guardrail blocks while its turn is on the page", async () => {
+    const guardrail = slowGuardrail();
+    const agent = makeAgent([["forbidden"]], { inputGuardrails: guardrail.list });
+    const { proxy, field, send, idle, rows, says } = await open(agent);
+    await send("go");
+    await until(() => proxy.count(/GET .*stream/));
+    guardrail.decide(true);
+    await says("A guardrail stopped the run.");
+    await idle();
+    expect([await rows("user"), await field.inputValue()]).to.deep.equal([[], "go"]);
   });
 
   it("shows no text that an output guardrail blocks, also after a reload", async () => {

@@ -19,7 +19,8 @@ describe("Chromium's EventSource", () => {
     return page.evaluate(
       () =>
         new Promise((resolve) => {
-          const [source, records] = [new EventSource("/run"), []];
+          const source = new EventSource("/run");
+          const records = [];
           source.onmessage = ({ data }) => records.push(JSON.parse(data));
           source.onerror = () => source.readyState === EventSource.CLOSED && resolve(records);
         }),

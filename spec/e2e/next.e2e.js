@@ -1,95 +1,112 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, mkdtempSync, rmSync } from "node:fs";
+import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect } from "chai";
-import { countTimeZoneRuns, useChromium } from "../support/browser.js";
+import { countTimeZoneRuns, saveScreenshot, useChromium } from "../support/browser.js";
 import { faults, startProxy } from "../support/faulty-proxy.js";
 import { until } from "../support/observe.js";
 import { execute } from "../support/process.js";
 import { response, startProvider } from "../support/provider.js";
-import { defer, freePort, root, tempPath } from "../support/resources.js";
+import { defer, freePort, root } from "../support/resources.js";
 import { deferred } from "../support/script.js";
+import {
+  AWAY,
+  drivePage,
+  examplePageSuite,
+  failOnce,
+  GONE_ON,
+  hasSqlite,
+  STOP_HELD,
+  startServer,
+} from "./example-pages-suite.js";
 
-const AWAY = "The server is not answering. Still trying…";
-const STOP_HELD = "The server is not answering. The run will stop once it does.";
+const SELECTORS = { idle: "form[aria-busy=false]", notice: "main > [role=alert]" };
+const ENV = { ...process.env, NEXT_TELEMETRY_DISABLED: "1" };
+
+/** Copies the examples into `folder`, builds the Next.js one, and returns where that is. */
+async function build(folder) {
+  const cwd = join(folder, "next");
+  const filter = (path) => !/node_modules|\.next$/.test(path.slice(root.length));
+  cpSync(join(root, "examples"), folder, { recursive: true, filter });
+  for (const args of [
+    ["pkg", "set", `dependencies.run-output-stream=file:${root}`],
+    ["install", "--no-audit", "--no-fund"],
+    ["run", "build"],
+  ]) {
+    const { code, stdout, stderr } = await execute("npm", args, { cwd, env: ENV });
+    expect(code, stdout + stderr).to.equal(0);
+  }
+  return cwd;
+}
 
 describe("the Next.js example, built for production", () => {
   const openPage = useChromium();
-  const env = { ...process.env, NEXT_TELEMETRY_DISABLED: "1" };
-  let [folder, cwd] = [];
+  let folder;
+  let cwd;
+  // Each test has a chat of its own, so those that kill no server share these two.
+  let scripted;
+  let live;
+  /** The live server's provider sends each request on to that of the current test. */
+  let providerUrl;
+  const redirector = createServer((req, res) => {
+    req.resume().on("end", () => res.writeHead(307, { Location: providerUrl + req.url }).end());
+  });
 
   before(async function () {
     this.timeout(900_000);
     folder = mkdtempSync(join(tmpdir(), "run-output-next-"));
-    cwd = join(folder, "next");
-    cpSync(join(root, "examples"), folder, {
-      recursive: true,
-      filter: (path) => !/node_modules|\.next$/.test(path.slice(root.length)),
-    });
-    for (const args of [
-      ["pkg", "set", `dependencies.run-output-stream=file:${root}`],
-      ["install"],
-      ["run", "build"],
-    ]) {
-      const { code, stdout, stderr } = await execute("npm", args, { cwd, env });
-      expect(code, stdout + stderr).to.equal(0);
-    }
+    cwd = process.env.NEXT_BUILT ?? (await build(folder));
+    await once(redirector.listen(0, "127.0.0.1"), "listening");
+    scripted = await startNext();
+    live = await startNext(liveEnv(`http://127.0.0.1:${redirector.address().port}`));
   });
-  after(() => rmSync(folder, { recursive: true, force: true }));
+  after(async () => {
+    await scripted?.kill();
+    await live?.kill();
+    redirector.close();
+    rmSync(folder, { recursive: true, force: true });
+  });
 
-  async function open(more) {
-    const port = await freePort();
-    const args = ["node_modules/next/dist/bin/next", "start", "--hostname", "127.0.0.1", "--port", port];
-    const options = { cwd, env: { ...env, CHATS_DB: tempPath("chats.db"), ...more }, stdio: "ignore" };
-    const proxy = await startProxy(`http://127.0.0.1:${port}`);
-    let server;
-    async function boot() {
-      server = spawn(process.execPath, args, options);
-      await until(async () => (await fetch(`${proxy.url}/api/chat/none`)).ok);
-    }
-    defer(() => server.kill("SIGKILL"));
-    await boot();
-    const tab = drive(await openPage(proxy.url));
-    return {
-      ...tab,
-      proxy,
-      boot,
-      kill: () => Promise.all([once(server, "exit"), server.kill("SIGKILL")]),
-      async openOtherTab() {
-        await tab.idle();
-        const other = await openPage(proxy.url);
-        await drive(other).idle();
-        await other.evaluate(
-          (id) => localStorage.setItem("chat", id),
-          await tab.page.evaluate(() => localStorage.chat),
-        );
-        await other.reload();
-        return drive(other);
-      },
-    };
+  function liveEnv(baseURL) {
+    return { LIVE: "1", OPENAI_API_KEY: "test", OPENAI_BASE_URL: baseURL };
   }
+
+  async function startNext(more) {
+    const port = await freePort();
+    const url = `http://127.0.0.1:${port}`;
+    const args = ["node_modules/next/dist/bin/next", "start", "--hostname", "127.0.0.1", "--port", port];
+    const env = { ...ENV, CHATS_DB: join(folder, `chats-${port}.db`), ...more };
+    let kill;
+    async function boot() {
+      kill = await startServer(args, { cwd, env }, `${url}/api/chat/none`);
+    }
+    await boot();
+    return { url, boot, kill: () => kill() };
+  }
+
+  async function openAt({ url }, options) {
+    const proxy = await startProxy(url);
+    const tab = drivePage(await openPage(proxy.url, options), SELECTORS);
+    await tab.idle();
+    return { ...tab, proxy, ask: tab.send, lines: () => tab.page.locator("[role=log] p").allTextContents() };
+  }
+
+  const open = () => openAt(scripted);
 
   /** Opens the page on a provider that gives these answers. */
-  async function openLive(answers) {
+  async function openLive(answers, options) {
     const { baseURL, requests } = await startProvider(answers);
-    return { requests, ...(await open({ LIVE: "1", OPENAI_API_KEY: "test", OPENAI_BASE_URL: baseURL })) };
+    providerUrl = baseURL;
+    return { ...(await openAt(live, options)), requests };
   }
 
-  function drive(page) {
-    const button = (name) => page.getByRole("button", { name, exact: true });
-    const field = page.getByLabel("Question");
-    return {
-      ...{ page, button, field },
-      press: (name) => button(name).click(),
-      ask: (question) => field.fill(question).then(() => button("Ask").click()),
-      sees: (text) => page.getByText(text).first().waitFor(),
-      says: (text) => until(async () => (await page.textContent("main > [role=alert]")) === text),
-      idle: () => page.locator("form[aria-busy=false]").waitFor(),
-      lines: () => page.locator("[role=log] p").allTextContents(),
-    };
+  async function openOwnServer(env) {
+    const server = await startNext(env);
+    defer(server.kill);
+    return { ...(await openAt(server)), ...server };
   }
 
   /** An answer that waits after its text, until `open` is called or the request is closed. */
@@ -98,6 +115,27 @@ describe("the Next.js example, built for production", () => {
     const hold = (res) => Promise.race([opened.promise, once(res, "close").then(closed.resolve)]);
     return { steps: response(text).toSpliced(2, 0, hold), open: opened.resolve, closed: closed.promise };
   }
+
+  examplePageSuite("next", { open, openLive, openOwnServer });
+
+  it("keeps what another tab has added when Try again is pressed, and shows it", async () => {
+    const first = await open();
+    await first.send("Please fail");
+    await first.button("Try again").waitFor();
+    const second = await first.openOtherTab();
+    await first.send("Refund order 7");
+    await first.press("Approve");
+    await first.sees("is refunded.");
+    await first.idle();
+
+    await second.press("Try again");
+    await second.says(GONE_ON);
+    await second.sees("is refunded.");
+    await saveScreenshot(second.page, "next-try-again");
+    await first.page.reload();
+    await first.sees("is refunded.");
+    expect([await second.log(), await second.field.inputValue()]).to.deep.equal([await first.log(), ""]);
+  });
 
   it("holds a conversation with a tool and an approval, across reloads", async () => {
     const { page, ask, press, sees, lines } = await open();
@@ -130,8 +168,8 @@ describe("the Next.js example, built for production", () => {
   });
 
   it("has no form before its scripts, labels its field, sends no blank question, and wraps long words", async () => {
-    const { proxy, page, field, button, ask, sees } = await open();
-    expect(await (await fetch(proxy.url)).text()).not.to.include("<form");
+    const { page, field, button, ask, sees } = await open();
+    expect(await (await fetch(page.url())).text()).not.to.include("<form");
     await field.fill("  ");
     expect([await page.locator("label").isVisible(), await button("Ask").isDisabled()]).to.deep.equal([
       true,
@@ -160,14 +198,15 @@ describe("the Next.js example, built for production", () => {
     expect(await gap()).to.equal(0);
   });
 
-  it("says that an ignored approval was not run, at once and after a reload", async () => {
+  it("says that an ignored approval was not run once the server has said so, and after a reload", async () => {
     const { page, proxy, ask, sees, idle, lines } = await open();
     await ask("Refund order 7").then(() => sees("needs approval"));
     const mend = proxy.fail(/POST/, 502);
     await ask("Hello");
     const call = 'refund_order({"orderId":"7"}): not run';
-    expect(await lines()).to.deep.equal(["Refund order 7", call, "Hello"]);
+    expect(await lines()).to.deep.equal(["Refund order 7", call.replace("not run", "checking…"), "Hello"]);
     mend();
+    await sees(call);
     await sees("message 2").then(idle);
     await page.reload().then(() => sees("message 2"));
     expect((await lines())[1]).to.equal(call);
@@ -221,18 +260,19 @@ describe("the Next.js example, built for production", () => {
   });
 
   it("goes on with an answer after a cut, and gets a message through once after each fault", async () => {
-    const [held, kinds] = [heldAnswer("So far."), [502, "hang", "lost reply"]];
-    const { proxy, requests, ask, sees, says, idle, lines } = await openLive([
-      held.steps,
-      ...kinds.map((fault) => response(`After ${fault}.`)),
-    ]);
+    const held = heldAnswer("So far.");
+    const kinds = [502, "hang", "lost reply"];
+    const answers = [held.steps, ...kinds.map((fault) => response(`After ${fault}.`))];
+    const { page, proxy, requests, ask, sees, says, idle, lines } = await openLive(answers, {
+      hasClock: true,
+    });
     await ask("Hello").then(() => sees("So far."));
     proxy.cut();
     await until(() => proxy.count(/GET .*stream/))
       .then(held.open)
       .then(idle);
     for (const fault of kinds) {
-      proxy.fail(/POST/, fault, 1);
+      failOnce({ page, proxy }, /POST/, fault);
       await ask("Go").then(() => sees(`After ${fault}.`));
     }
     await says("");
@@ -264,7 +304,7 @@ describe("the Next.js example, built for production", () => {
       /POST/,
       (res, forward) =>
         other
-          .ask("A story")
+          .send("A story")
           .then(() => other.sees("The parcel"))
           .then(() => faults.pass(res, forward)),
       1,
@@ -322,13 +362,15 @@ describe("the Next.js example, built for production", () => {
     await ask("What is my time zone?").then(() => sees("says: Europe/Oslo"));
     await ask("Refund order 1042").then(idle);
     await page.reload().then(() => sees("needs approval"));
-    if (process.env.SCREENSHOT) await page.screenshot({ path: `${process.env.SCREENSHOT}.next.png` });
+    await saveScreenshot(page, "next");
     expect([runs(), await width()]).to.deep.equal([1, 240]);
     await press("Approve");
     expect(await page.evaluate(() => document.activeElement.id)).to.equal("question");
     await sees("is refunded.");
 
-    await press("New chat").then(idle);
+    await press("New chat");
+    await page.getByText("is refunded.").waitFor({ state: "detached" });
+    await idle();
     expect([await lines(), await page.evaluate(() => document.activeElement.id)]).to.deep.equal([
       [],
       "question",
@@ -346,10 +388,8 @@ describe("the Next.js example, built for production", () => {
   });
 
   it("takes the next message after a Stop that was pressed while the server was dead", async () => {
-    const { kill, boot, ask, press, sees, says, idle } = await openLive([
-      heldAnswer("So far.").steps,
-      response("Next."),
-    ]);
+    const { baseURL } = await startProvider([heldAnswer("So far.").steps, response("Next.")]);
+    const { kill, boot, ask, press, sees, says, idle } = await openOwnServer(liveEnv(baseURL));
     await ask("Hello").then(() => sees("So far."));
     await kill();
     await press("Stop").then(() => says(STOP_HELD));
@@ -359,7 +399,7 @@ describe("the Next.js example, built for production", () => {
   }).timeout(120_000);
 
   it("replaces no answer after a restart, and still has the conversation on node:sqlite", async () => {
-    const { page, kill, boot, ask, sees, idle, lines } = await open();
+    const { page, kill, boot, ask, sees, idle, lines } = await openOwnServer();
     await ask("Where is order 7?")
       .then(() => sees("has shipped."))
       .then(idle);
@@ -368,11 +408,12 @@ describe("the Next.js example, built for production", () => {
     await ask("Hello")
       .then(() => sees("from you."))
       .then(idle);
-    expect((await lines()).slice(0, -2)).to.deep.equal(before);
+    // Without SQLite the server has forgotten the first turn, and the page shows only what the server has.
+    const earlier = hasSqlite ? before : [];
+    await until(async () => (await lines()).length === earlier.length + 2);
+    expect((await lines()).slice(0, -2)).to.deep.equal(earlier);
     await page.reload().then(() => sees("from you."));
-    // `backup` came in the same release as what `sqliteStorage` needs.
-    const hasSqlite = Boolean(process.getBuiltinModule("node:sqlite")?.backup);
-    expect((await lines()).slice(0, -2)).to.deep.equal(hasSqlite ? before : []);
+    expect((await lines()).slice(0, -2)).to.deep.equal(earlier);
     await sees(hasSqlite ? "message 2" : "message 1");
   });
 });

@@ -4,7 +4,7 @@ import { createShop } from "../../examples/shop.js";
 import { startProxy } from "../support/faulty-proxy.js";
 import { runSample } from "../support/manual.js";
 import { until } from "../support/observe.js";
-import { listen } from "../support/resources.js";
+import { defer, listen } from "../support/resources.js";
 import { gate, heldInTool, makeAgent } from "../support/script.js";
 
 /** Opens the manual's page on the manual's routes. */
@@ -15,16 +15,15 @@ async function open(agent) {
   const sessionStorage = { getItem: () => null, setItem() {} };
   const { openChatPage } = await runSample("function openChatPage", agent, { sessionStorage });
   const proxy = await startProxy(await listen(createServer(app)));
-  const page = { proxy };
+  const page = { proxy, givenBack: [] };
   const lastView = () => page.turns?.at(-1)?.view;
-  return Object.assign(
-    page,
-    openChatPage(`${proxy.url}/chats/one`, (state) => Object.assign(page, state)),
-    {
-      lastPart: () => lastView()?.parts.at(-1),
-      ends: (status) => until(() => lastView()?.status === status && !page.isStopping),
-    },
-  );
+  const draw = (state) => Object.assign(page, state);
+  const actions = openChatPage(`${proxy.url}/chats/one`, draw, (text) => page.givenBack.push(text));
+  defer(actions.close);
+  return Object.assign(page, actions, {
+    lastPart: () => lastView()?.parts.at(-1),
+    ends: (status) => until(() => lastView()?.status === status && !page.waitingFor),
+  });
 }
 
 describe("the page in the manual", () => {
@@ -33,26 +32,27 @@ describe("the page in the manual", () => {
     const page = await open(createShop({ onRefund: (id) => refunds.push(id) }));
     page.proxy.fail(/POST/, "pass", 1);
     page.proxy.fail(/POST/, "lost reply", 1);
-    expect(await page.send("What is my time zone?")).to.equal(true);
+    await page.send("What is my time zone?");
     await page.ends("completed");
     expect(page.lastPart().text).to.include(Intl.DateTimeFormat().resolvedOptions().timeZone);
     await page.send("Refund order 7").then(() => page.ends("approval_required"));
     page.proxy.fail(/POST/, "lost reply", 1);
     await page.decide(page.lastPart().approvalId, true).then(() => page.ends("completed"));
-    expect([refunds, page.turns.length, page.problem]).to.deep.equal([["7"], 2, ""]);
+    expect([refunds, page.turns.length, page.problem, page.givenBack]).to.deep.equal([["7"], 2, "", []]);
   });
 
   it("shows a refusal's sentence, and goes on with an answer after a cut", async () => {
     const held = gate();
     const page = await open(makeAgent([["One ", held.model, "two."]]));
     await page.send("first");
-    expect([await page.send("second"), page.problem]).to.deep.equal([
-      false,
+    await page.send("second");
+    expect([page.givenBack, page.problem]).to.deep.equal([
+      ["second"],
       "The last message is still being answered.",
     ]);
     await until(() => page.lastPart()?.text === "One ");
     const comeBack = page.proxy.goAway();
-    await until(() => page.isRetrying);
+    await until(() => page.waitingFor.includes("not answering"));
     held.open();
     comeBack();
     await page.ends("completed");

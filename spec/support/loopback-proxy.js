@@ -7,10 +7,15 @@ import { connect, createServer } from "node:net";
  * place of the reply. `counts` has the bytes each way, and how often a reply followed a request.
  */
 export async function startLoopbackProxy(path) {
-  const [pairs, counts] = [new Set(), { written: 0, read: 0, roundTrips: 0 }];
+  const pairs = new Set();
+  const counts = { written: 0, read: 0, roundTrips: 0 };
   let mode = "open";
   const apply = (pair) => {
-    for (const socket of pair) socket[{ cut: "destroy", held: "pause" }[mode] ?? "resume"]();
+    for (const socket of pair) {
+      if (mode === "cut") socket.destroy();
+      else if (mode === "held") socket.pause();
+      else socket.resume();
+    }
   };
   const server = createServer({ noDelay: true }, (client) => {
     const database = connect(path);
@@ -24,12 +29,17 @@ export async function startLoopbackProxy(path) {
     database.on("data", (data) => {
       if (mode === "deaf") return client.destroy();
       counts.read += data.length;
-      counts.roundTrips += isAsking;
+      if (isAsking) counts.roundTrips++;
       isAsking = false;
       client.write(data);
     });
-    for (const [index, socket] of pair.entries())
-      socket.on("error", () => {}).on("close", () => pair[1 - index].destroySoon() ?? pairs.delete(pair));
+    for (const [index, socket] of pair.entries()) {
+      socket.on("error", () => {});
+      socket.on("close", () => {
+        pair[1 - index].destroySoon();
+        pairs.delete(pair);
+      });
+    }
     pairs.add(pair);
     apply(pair);
   });
@@ -39,5 +49,9 @@ export async function startLoopbackProxy(path) {
     pairs.forEach(apply);
   };
   const address = { host: "127.0.0.1", port: server.address().port };
-  return { address, counts, set, stop: () => set("cut") ?? server.close() };
+  const stop = () => {
+    set("cut");
+    return server.close();
+  };
+  return { address, counts, set, stop };
 }
