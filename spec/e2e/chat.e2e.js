@@ -68,13 +68,13 @@ describe("the chat page in Chromium", () => {
     return { ...(await open(makeAgent([], { model: responses }))), requests };
   }
 
-  async function openOwnServer() {
+  async function openOwnServer(more) {
     const port = await freePort();
     const url = `http://127.0.0.1:${port}`;
-    const env = { ...process.env, PORT: port, CHATS_DB: tempPath("chats.db") };
+    const env = { ...process.env, PORT: port, CHATS_DB: tempPath("chats.db"), ...more };
     let kill;
     async function boot() {
-      kill = await startServer(["examples/chat/server.js"], { cwd: root, env }, url);
+      kill = await startServer(["examples/chat/server.js", "--live"], { cwd: root, env }, url);
     }
     await boot();
     defer(() => kill());
@@ -138,7 +138,7 @@ describe("the chat page in Chromium", () => {
     );
     await ask("Hi");
     await send("Count");
-    await page.getByText("One").waitFor();
+    await page.locator(".text", { hasText: "One" }).waitFor();
     await page.reload();
     gates[0].open();
     await page.getByText("One two").waitFor();
@@ -209,7 +209,7 @@ describe("the chat page in Chromium", () => {
     const held = gate();
     const { page, proxy, send, idle, rows, says } = await open(makeAgent([["One ", held.model, "two."]]));
     await send("go");
-    await page.getByText("One").waitFor();
+    await page.locator(".text", { hasText: "One" }).waitFor();
     const comeBack = proxy.goAway();
     await says(AWAY);
     held.open();
@@ -310,7 +310,7 @@ describe("the chat page in Chromium", () => {
     failOnce({ page, proxy }, /GET .*stream/, "hang");
     await send("go");
     await until(() => proxy.count(/GET .*stream/) >= streams + 2);
-    await page.getByText("One").waitFor();
+    await page.locator(".text", { hasText: "One" }).waitFor();
     const loads = proxy.count(/GET \/chats\/[^/]*$/);
     failOnce({ page, proxy }, /GET \/chats\/[^/]*$/, "hang");
     proxy.cut();

@@ -3,14 +3,14 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { expect } from "chai";
 import { countTimeZoneRuns, openTabBeside, saveScreenshot } from "../support/browser.js";
-import { faults, heldUntil } from "../support/faulty-proxy.js";
+import { faults } from "../support/faulty-proxy.js";
 import { until } from "../support/observe.js";
-import { response } from "../support/provider.js";
+import { response, startProvider } from "../support/provider.js";
 import { deferred } from "../support/script.js";
 
 export const AWAY = "The server is not answering. Still trying…";
 export const STOP_HELD = "The server has not confirmed the Stop. Still trying…";
-export const GONE_ON = "The chat has gone on in another tab. Here is the latest.";
+export const GONE_ON = "The chat has gone on in another tab, so nothing was sent. Here is the latest.";
 export const NOT_SENT = "Your message was not sent.";
 
 /** How long the pages wait for an answer before they send a request again. */
@@ -57,6 +57,19 @@ export async function startServer(args, options, url) {
   };
 }
 
+/** Returns the environment that makes an example use the provider at `baseURL`. */
+export function liveEnv(baseURL) {
+  return { LIVE: "1", OPENAI_API_KEY: "test", OPENAI_BASE_URL: baseURL };
+}
+
+/** A provider's answer that waits after its text, until `open` is called or the request is closed. */
+export function heldAnswer(text) {
+  const opened = deferred();
+  const closed = deferred();
+  const hold = (res) => Promise.race([opened.promise, once(res, "close").then(closed.resolve)]);
+  return { steps: response(text).toSpliced(2, 0, hold), open: opened.resolve, closed: closed.promise };
+}
+
 /** Gives the next request that matches a fault, and skips the page's timeout if that fault is a hang. */
 export function failOnce({ page, proxy }, pattern, name) {
   async function fault(res, forward) {
@@ -68,7 +81,7 @@ export function failOnce({ page, proxy }, pattern, name) {
 
 /**
  * Each function resolves with a driven page and its `proxy`. `open` has the example's scripted model, `openLive` has
- * a provider with the given answers, and `openOwnServer` adds `kill` and `boot`.
+ * a provider with the given answers, and `openOwnServer` takes an environment and adds `kill` and `boot`.
  */
 export function examplePageSuite(name, { open, openLive, openOwnServer }) {
   const CHAT_REQUESTS = /\/chats\/|\/api\/chat/;
@@ -88,15 +101,21 @@ export function examplePageSuite(name, { open, openLive, openOwnServer }) {
     await first.idle();
 
     const arrives = deferred();
-    first.proxy.fail(/POST/, heldUntil(arrives.promise), 1);
-    await second.send("Tell me a story");
+    // The answer never ends for this tab, so it cannot be waiting for that to catch up.
+    async function answerWithHeartbeats(res, forward) {
+      await arrives.promise;
+      const reply = await forward();
+      res.writeHead(reply.statusCode, reply.headers).flushHeaders();
+      const timer = setInterval(() => res.write(": heartbeat\n\n"), 500);
+      res.on("close", () => clearInterval(timer));
+    }
+    first.proxy.fail(/POST/, answerWithHeartbeats, 1);
+    await second.send("Hello");
     await until(() => first.proxy.count(/POST/) === 3);
     expect(await second.log()).not.to.include("not run");
     arrives.resolve();
     await second.sees("is refunded.");
-    await second.sees("The parcel");
     await saveScreenshot(second.page, `${name}-caught-up`);
-    expect(await second.button("Stop").isEnabled(), "the story is still going").to.equal(true);
     expect(await second.log()).not.to.match(/not run|Approve/);
   });
 
@@ -208,34 +227,44 @@ export function examplePageSuite(name, { open, openLive, openOwnServer }) {
 
   it("says what it is waiting for after a server on node:sqlite was killed in mid-answer", async function () {
     if (!hasSqlite) this.skip();
-    const tab = await openOwnServer();
-    await tab.send("Tell me a story");
-    await tab.sees("The parcel went from one depot to the next. The parcel");
+    const { baseURL } = await startProvider([heldAnswer("So far.").steps, response("Next.")]);
+    const tab = await openOwnServer(liveEnv(baseURL));
+    await tab.send("Hello");
+    await tab.sees("So far.");
     await tab.kill();
+    await tab.says(AWAY);
     await tab.boot();
     await tab.says("Waiting for the answer to go on…");
     await saveScreenshot(tab.page, `${name}-waiting`);
     await tab.idle();
     await tab.says("");
     await saveScreenshot(tab.page, `${name}-lost`);
-    await tab.send("Hello");
-    await tab.sees("message 2");
+    expect(await tab.log()).to.include("The run was lost");
+    await tab.send("Again");
+    await tab.sees("Next.");
   });
 
   for (const status of [500, 429]) {
-    it(`tries again after one ${status} on each request of a turn`, async () => {
-      const tab = await open();
-      await tab.send("Tell me a story");
-      await tab.sees("The parcel");
-      const refuse = (res) => res.writeHead(status).end();
+    const refuse = (res) => res.writeHead(status).end();
+
+    it(`follows an answer after one ${status} for the chat, and one for its stream`, async () => {
+      const held = heldAnswer("So far.");
+      const tab = await openLive([held.steps]);
+      await tab.send("Hello");
+      await tab.sees("So far.");
       tab.proxy.fail(/GET .*\/stream/, refuse, 1);
       tab.proxy.fail(/GET \/(chats|api\/chat)\/[^/]+$/, refuse, 1);
       const streams = tab.proxy.count(/GET .*\/stream/);
-      tab.proxy.cut();
+      await tab.page.reload();
       await until(() => tab.proxy.count(/GET .*\/stream/) >= streams + 2);
-      await tab.press("Stop");
-      await tab.sees("Stopped.");
+      held.open();
+      await tab.idle();
+      await tab.says("");
+      expect(await tab.log()).to.equal("HelloSo far.");
+    });
 
+    it(`sends a browser tool's result again after one ${status}`, async () => {
+      const tab = await open();
       tab.proxy.fail(/POST/, "pass", 1);
       tab.proxy.fail(/POST/, refuse, 1);
       await tab.send("What is my time zone?");

@@ -19,6 +19,8 @@ import {
   failOnce,
   GONE_ON,
   hasSqlite,
+  heldAnswer,
+  liveEnv,
   STOP_HELD,
   startServer,
 } from "./example-pages-suite.js";
@@ -70,10 +72,6 @@ describe("the Next.js example, built for production", () => {
     rmSync(folder, { recursive: true, force: true });
   });
 
-  function liveEnv(baseURL) {
-    return { LIVE: "1", OPENAI_API_KEY: "test", OPENAI_BASE_URL: baseURL };
-  }
-
   async function startNext(more) {
     const port = await freePort();
     const url = `http://127.0.0.1:${port}`;
@@ -107,13 +105,6 @@ describe("the Next.js example, built for production", () => {
     const server = await startNext(env);
     defer(server.kill);
     return { ...(await openAt(server)), ...server };
-  }
-
-  /** An answer that waits after its text, until `open` is called or the request is closed. */
-  function heldAnswer(text) {
-    const [opened, closed] = [deferred(), deferred()];
-    const hold = (res) => Promise.race([opened.promise, once(res, "close").then(closed.resolve)]);
-    return { steps: response(text).toSpliced(2, 0, hold), open: opened.resolve, closed: closed.promise };
   }
 
   examplePageSuite("next", { open, openLive, openOwnServer });
@@ -300,19 +291,14 @@ describe("the Next.js example, built for production", () => {
     await sees("no refund.").then(idle);
 
     // The other tab's message reaches the server just before this tab's does.
-    proxy.fail(
-      /POST/,
-      (res, forward) =>
-        other
-          .send("A story")
-          .then(() => other.sees("The parcel"))
-          .then(() => faults.pass(res, forward)),
-      1,
-    );
-    await ask("Mine").then(() =>
-      says("Your message was not sent, because another was still being answered."),
-    );
-    await sees("The parcel").then(idle);
+    async function overtake(res, forward) {
+      await other.send("Hello");
+      await other.sees("message 2");
+      await faults.pass(res, forward);
+    }
+    proxy.fail(/POST/, overtake, 1);
+    await ask("Mine").then(() => says(GONE_ON));
+    await sees("message 2").then(idle);
     expect([await field.inputValue(), await button("Try again").count()]).to.deep.equal(["Mine", 0]);
 
     await ask("x".repeat(100_001))
@@ -322,6 +308,17 @@ describe("the Next.js example, built for production", () => {
       100_001, 0,
     ]);
     expect(await lines()).to.have.length(5);
+  });
+
+  it("keeps a message that is refused while another tab's is answered, and shows that answer", async () => {
+    const held = heldAnswer("So far.");
+    const { openOtherTab, field, ask, sees, says, idle, lines } = await openLive([held.steps]);
+    const other = await openOtherTab();
+    await other.send("First").then(() => other.sees("So far."));
+    await ask("Mine");
+    await says("Your message was not sent, because another was still being answered.");
+    await sees("So far.").then(held.open).then(idle);
+    expect([await field.inputValue(), await lines()]).to.deep.equal(["Mine", ["First", "So far."]]);
   });
 
   it("offers Try again for a failure that can pass, runs it once though its reply is lost, and not for one that cannot", async () => {

@@ -6,7 +6,7 @@ import { drawTurns } from "./draw.js";
 const REFUSALS = {
   too_large: "That message is too long.",
   turn_running: "Your message was not sent, because another was still being answered.",
-  chat_changed: "The chat has gone on in another tab. Here is the latest.",
+  chat_changed: "The chat has gone on in another tab, so nothing was sent. Here is the latest.",
 };
 
 const log = document.getElementById("log");
@@ -83,9 +83,9 @@ function decide(approvalId, approved) {
 }
 
 function stop() {
-  const turnId = sending?.message?.id ?? turns.at(-1).id;
+  const turnId = sending?.message?.id ?? turns.at(-1)?.id;
   sending = undefined;
-  chat.stop(turnId);
+  if (turnId) chat.stop(turnId);
 }
 
 /** Sends a request. Whatever comes of it, the page then shows what the server has. */

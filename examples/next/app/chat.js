@@ -11,7 +11,7 @@ import { useSavedChat } from "./use-saved-chat.js";
 const REFUSALS = {
   too_large: "That message is too long.",
   turn_running: "Your message was not sent, because another was still being answered.",
-  chat_changed: "The chat has gone on in another tab. Here is the latest.",
+  chat_changed: "The chat has gone on in another tab, so nothing was sent. Here is the latest.",
 };
 
 /** Opens the chat that the address names. There is no form before the scripts have loaded, so none can be sent. */
