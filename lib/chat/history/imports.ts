@@ -4,7 +4,6 @@ import type { AgentInputItem, UserMessageItem } from "@openai/agents";
 import { wireEncoder } from "../../records/encoders.js";
 import { isSelected } from "../../run/selection.js";
 import { toError } from "../../sdk/errors.js";
-import type { LiveEvent } from "../../sdk/events.js";
 import { isAssistantMessage, textOf } from "../../sdk/models/messages.js";
 import { readCall, readResult } from "../../sdk/tools/tool-items.js";
 import { ToolPairing } from "../../sdk/tools/tool-pairing.js";
@@ -13,7 +12,25 @@ import type { Settings } from "../options.js";
 import { type Sdk, sdkOf } from "../running/sdk-build.js";
 import type { Fact, Turn } from "../turns/facts.js";
 import { type Line, parseLine } from "../turns/turn-lines.js";
-import { assistantMessage, isResult, needsResult } from "./history.js";
+import { assistantMessage, isResult, needsResult } from "./items.js";
+import { factsTakenOver } from "./taken-over.js";
+
+/** A user's message with the items that follow it. The items before the first message make a turn without one. */
+interface ImportedTurn {
+  content?: UserMessageItem["content"];
+  items: AgentInputItem[];
+}
+
+const COMPLETED: Line = [
+  {
+    type: "completed",
+    finalOutput: "",
+    finishReason: "stop",
+    lastAgent: { name: "" },
+    toolCalls: [],
+    interruptions: [],
+  },
+];
 
 /**
  * Checks the items, and resolves with the function that makes them the turns after the latest.
@@ -25,34 +42,20 @@ export async function importedTurns(
 ): Promise<(latest: Turn | undefined) => Addition[]> {
   if (!Array.isArray(given)) throw new TypeError("items must be a list of the SDK's input items.");
   const sdk = await sdkOf(typeof settings.agent === "function" ? undefined : settings.agent);
-  const turns: { content?: UserMessageItem["content"]; items: AgentInputItem[] }[] = [];
-  /** By call id: the index of each call that has no result yet. */
-  const open = new Map<string | undefined, number>();
-  for (const [index, each] of given.entries()) {
-    const item = checkItem(sdk, each, index);
-    if (needsResult(item)) open.set(readCall(item)?.callId, index);
-    else if (isResult(item) && !open.delete(readResult(item)?.call.callId))
-      throw new TypeError(`items[${index}] is the result of a call that is not before it in its turn.`);
-    if ("role" in item && item.role === "user") {
-      if (open.size > 0) break;
-      turns.push({ content: item.content, items: [] });
-    } else turns.at(-1)?.items.push(item) ?? turns.push({ items: [item] });
-  }
-  for (const index of open.values())
-    throw new TypeError(`items[${index}] is a call with no result in its turn.`);
-
+  const items = Array.from(given, (item, index) => checkItem(sdk, item, index));
+  checkCalls(items);
+  const turns = splitAtMessages(items);
   const time = new Date().toISOString();
+
   return (latest) =>
-    turns.map(({ content, items }, index) => {
+    turns.map(({ content, items: ownItems }, index) => {
+      const parent = (latest?.number ?? 0) + index;
       const message = content === undefined ? undefined : { id: randomUUID(), content };
-      const start = { id: randomUUID(), time, parent: (latest?.number ?? 0) + index, message };
-      const facts: Fact[] = [
-        { type: "turn", ...start, lastAgent: latest?.agent ?? latest?.lastAgent },
-        { type: "checked" },
-        ...(items.length > 0 ? ([{ type: "step" }, { type: "items", items }] as Fact[]) : []),
-        { type: "sent", lines: linesOf(items, settings) },
-        { type: "end", status: "completed" },
-      ];
+      const lastAgent = latest?.agent ?? latest?.lastAgent;
+      const facts: Fact[] = [{ type: "turn", id: randomUUID(), time, parent, message, lastAgent }];
+      facts.push(...factsTakenOver(latest, undefined), { type: "checked" });
+      if (ownItems.length > 0) facts.push({ type: "step" }, { type: "items", items: ownItems });
+      facts.push({ type: "sent", lines: linesToShow(ownItems, settings) }, { type: "end", status: "completed" });
       return { facts };
     });
 }
@@ -72,25 +75,47 @@ function checkItem({ protocol }: Sdk, given: unknown, index: number): AgentInput
   }
 }
 
+/** Refuses a call or a result whose partner is not in the same turn. */
+function checkCalls(items: AgentInputItem[]): void {
+  /** By call id: the index of each call that has no result yet. */
+  const open = new Map<string | undefined, number>();
+  for (const [index, item] of items.entries()) {
+    if (isUserMessage(item) && open.size > 0) break;
+    if (needsResult(item)) open.set(readCall(item)?.callId, index);
+    if (!isResult(item)) continue;
+    const hadCall = open.delete(readResult(item)?.call.callId);
+    if (!hadCall) throw new TypeError(`items[${index}] is the result of a call that is not before it in its turn.`);
+  }
+  const [unanswered] = open.values();
+  if (unanswered !== undefined) throw new TypeError(`items[${unanswered}] is a call with no result in its turn.`);
+}
+
+function splitAtMessages(items: AgentInputItem[]): ImportedTurn[] {
+  const turns: ImportedTurn[] = [];
+  for (const item of items) {
+    const last = turns.at(-1);
+    if (isUserMessage(item)) turns.push({ content: item.content, items: [] });
+    else if (last) last.items.push(item);
+    else turns.push({ items: [item] });
+  }
+  return turns;
+}
+
+function isUserMessage(item: AgentInputItem): item is UserMessageItem {
+  return "role" in item && item.role === "user";
+}
+
 /** Returns what a client would have been sent, under the chat's `emit` options and its `map`. */
-function linesOf(items: AgentInputItem[], { startOptions }: Settings): Line[] {
-  const [encode, pairing] = [wireEncoder(startOptions, true), new ToolPairing()];
+function linesToShow(items: AgentInputItem[], { startOptions }: Settings): Line[] {
+  const encode = wireEncoder(startOptions, true);
+  const pairing = new ToolPairing();
   const texts = items.flatMap((item) => {
-    if (isAssistantMessage(item))
+    if (isAssistantMessage(item)) {
       return encode({ type: "text_delta", delta: textOf(item) }, [{ type: "message_start" }]);
-    return pairing
-      .add(item)
-      .map((event: LiveEvent) => (isSelected(event, startOptions) ? encode(event) : undefined));
+    }
+    const events = pairing.add(item).filter((event) => isSelected(event, startOptions));
+    return events.map((event) => encode(event));
   });
-  const completed = {
-    finalOutput: "",
-    finishReason: "stop",
-    lastAgent: { name: "" },
-    toolCalls: [],
-    interruptions: [],
-  };
-  return [
-    ...texts.flatMap((text) => (text ? [parseLine(text)] : [])),
-    [{ type: "completed", ...completed }] as Line,
-  ];
+  const lines = texts.filter((text) => text !== undefined).map(parseLine);
+  return [...lines, COMPLETED];
 }

@@ -1,16 +1,46 @@
-import { readCall } from "../../sdk/tools/tool-items.js";
-import type { Fact, Turn } from "../turns/facts.js";
+// What a new turn takes over from the turn that it follows, or from the one that it regenerates.
+import type { AgentInputItem } from "@openai/agents";
+import { readCall, readResult } from "../../sdk/tools/tool-items.js";
+import type { Fact, Step, Turn } from "../turns/facts.js";
 import { keptLines, viewOf } from "../turns/turn-lines.js";
-import { keptSteps } from "./history.js";
+import { hasRun, isMessageUsable, stepItems } from "./items.js";
+import { allOf, isEmpty, type LeftOut, upToTurn } from "./left-out.js";
 
-/** A regenerate takes over the calls that have run, so that a payment is not made again. */
-export function factsTakenOver(_parent: Turn | undefined, retried: Turn | undefined): Fact[] {
-  if (!retried) return [];
-  const steps = keptSteps(retried);
+/**
+ * Returns the facts that go between a turn's start and its first run.
+ * @param regenerated the turn whose message this one has again. An edit takes over nothing from the turn that it replaces.
+ */
+export function factsTakenOver(parent: Turn | undefined, regenerated: Turn | undefined): Fact[] {
+  // What the regenerated turn found out about the turns before it still holds, but its own parts get a new chance.
+  const isSibling = regenerated !== undefined && regenerated.parent === parent?.number;
+  const leftOut = isSibling ? upToTurn(regenerated.leftOut, regenerated.parent) : parent?.leftOut;
+  return [...leftOutFacts(leftOut), ...(regenerated ? keptFacts(regenerated) : [])];
+}
+
+function leftOutFacts(leftOut: LeftOut | undefined): Fact[] {
+  return leftOut && !isEmpty(allOf(leftOut)) ? [{ type: "left_out", ...leftOut }] : [];
+}
+
+/** A regenerate takes over the calls that have run, with their real results, so that a payment is not made again. */
+function keptFacts(regenerated: Turn): Fact[] {
+  const steps = keptSteps(regenerated);
   const callIds = new Set(steps.flat().map((item) => readCall(item)?.callId));
-  return [
-    ...(retried.isChecked && !retried.end?.isBlocked ? [{ type: "checked" } as const] : []),
-    ...steps.flatMap((items): Fact[] => [{ type: "step" }, { type: "items", items }]),
-    { type: "sent", lines: viewOf(retried).parts.flatMap((part) => keptLines(part, callIds)) },
-  ];
+  const facts: Fact[] = isMessageUsable(regenerated) ? [{ type: "checked" }] : [];
+  for (const items of steps) facts.push({ type: "step" }, { type: "items", items });
+  facts.push({ type: "sent", lines: viewOf(regenerated).parts.flatMap((part) => keptLines(part, callIds)) });
+  return facts;
+}
+
+/** Returns the items of each step up to the last call that has run, or may have. */
+function keptSteps(turn: Turn): AgentInputItem[][] {
+  const steps = turn.steps.map((_, index) => stepItems(turn, index));
+  const last = steps.findLastIndex((items, index) => items.some((item) => mustBeKept(item, turn.steps[index] as Step)));
+  const lastItems = steps[last];
+  if (!lastItems) return [];
+  return [...steps.slice(0, last), lastItems.slice(0, lastItems.findLastIndex(readResult) + 1)];
+}
+
+/** A generated picture is part of the answer that the user wants again. */
+function mustBeKept(item: AgentInputItem, step: Step): boolean {
+  return hasRun(item, step) && readCall(item)?.name !== "image_generation_call";
 }

@@ -1,176 +1,228 @@
-// Turns what a run does into its turn's facts.
+// Turns what one run of the SDK does into its turn's facts.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { AgentInputItem, CallModelInputFilter, RunConfig } from "@openai/agents";
-import type { LineKeeper } from "../../lines/line-writer.js";
 import { maskedError } from "../../records/to-record.js";
 import type { Ending } from "../../run/outcome.js";
 import type { Run } from "../../run/run.js";
 import { codeOf } from "../../sdk/error-codes.js";
+import type { LastEvent, LiveEvent, RunEvent } from "../../sdk/events.js";
 import { isInputChecked, mayBeCheckingOutput } from "../../sdk/private-members.js";
 import { RESULT_UNKNOWN } from "../../sdk/tools/lost-outputs.js";
-import { deferred } from "../../store/run-store.js";
-import { blameFor, isOutage, lacksResults } from "../history/blame.js";
+import { deferred } from "../../store/deferred.js";
 import { cleanItems } from "../history/clean-items.js";
-import { isResult, withNotes } from "../history/history.js";
+import { isResult, withNotes } from "../history/items.js";
 import type { Lease } from "../journal/lease.js";
-import type { RunEnd, Turn } from "../turns/facts.js";
+import type { Fact, RunEnd, Turn } from "../turns/facts.js";
 import { type Line, parseLine } from "../turns/turn-lines.js";
 import { nameApprovals, type Pause, toPause } from "./pause.js";
-import { itemCollector, withoutLooseReasoning } from "./step-items.js";
+import { itemCollector, lacksResults, withoutLooseReasoning } from "./step-items.js";
 
-/** What the recorder must know of its run's setting. */
-export interface Setting extends Partial<Pick<RunConfig, "callModelInputFilter" | "reasoningItemIdPolicy">> {
-  earlier: Turn[];
+/** What a recorder must know of its run. */
+export interface RecorderOptions {
   input: AgentInputItem[];
-  hasOutputGuardrails: boolean;
-}
-
-/** Records one run. */
-export interface Recorder extends LineKeeper {
-  /** Goes to the SDK. It makes each model request wait until the step before is saved. */
-  filter: CallModelInputFilter;
-  /** Saves the run's last step, so that `onEnd` finds it in the history. */
-  saveItems(): Promise<void>;
+  /** The facts to add once the model has begun to answer. A resumed run has none, since its turn was answered. */
+  factsOfAnswer: Fact[];
+  /** The user's own filter. */
+  callModelInputFilter: CallModelInputFilter | undefined;
+  reasoningItemIdPolicy: RunConfig["reasoningItemIdPolicy"];
+  hasRunnerOutputGuardrails: boolean;
 }
 
 /** A run's ending, with the calls that it has paused on. */
 type Ended = RunEnd & { approvals?: Pause["approvals"] };
 
-/** Returns the recorder of the run that holds `lease`. */
-export function recordRun(lease: Lease, setting: Setting): Recorder {
-  const { turn } = lease;
-  const [isResumed, answers] = [turn.runs.length > 1, turn.asked];
-  const watched = deferred<void>();
-  let run: Run;
-  let collect: ReturnType<typeof itemCollector>;
-  /** How many of the SDK's responses the turn has. */
-  let responseCount = 0;
-  let requests = 0;
-  /** A model request has been made, and its response is not in the turn yet. */
-  let isRequesting = false;
-  let isSaveDue = false;
-  let end: Promise<Ended>;
+/** These show that the model has taken the request, but they reach the page only as lines, and have no effect. */
+const WORDS = new Set<RunEvent["type"]>(["text_delta", "reasoning_delta", "citation"]);
+/** These may come with a request that fails. */
+const BOOKKEEPING = new Set<RunEvent["type"]>(["step_start", "message_start", "model_request"]);
 
-  function noteInputChecked(): void {
-    if (!turn.isChecked && isInputChecked(run.result)) lease.add({ type: "checked" });
+/** Records one run of the SDK. Give `filter` to the SDK, and then call `watch`, `noteEnding` and `commit`. */
+export class Recorder {
+  /** It makes each model request wait until the step before is saved, and cleans that request's items. */
+  readonly filter: CallModelInputFilter;
+  readonly #lease: Lease;
+  readonly #options: RecorderOptions;
+  readonly #isResumed: boolean;
+  /** The pause that this run goes on from. */
+  readonly #asked: Turn["asked"];
+  readonly #watched = deferred<void>();
+  readonly #ended = deferred<Ended>();
+  #run!: Run;
+  #collectItems!: ReturnType<typeof itemCollector>;
+  #hasRequested = false;
+  /** A model request has been made, and its response is not in the turn yet. */
+  #awaitsResponse = false;
+  /** How many of the SDK's responses the turn has. */
+  #responseCount = 0;
+  #isSaveDue = false;
+  /** The page has been sent a part of the answer, or a tool has been called. */
+  #isAnswered: boolean;
+  #hasWords = false;
+
+  constructor(lease: Lease, options: RecorderOptions) {
+    this.#lease = lease;
+    this.#options = options;
+    this.#isResumed = lease.turn.runs.length > 1;
+    this.#isAnswered = this.#isResumed;
+    this.#asked = lease.turn.asked;
+    this.filter = (request) => this.#beforeRequest(request);
+    // It changes no item in place, so the SDK need not copy them all for it.
+    this.filter.preserveInputIdentity = true;
   }
 
-  /** Adds the items that the SDK has made since the last call. */
-  function takeItems(change = (items: AgentInputItem[]) => items): void {
-    const { result } = run;
-    noteInputChecked();
-    const items = collect(turn.steps.at(-1));
-    if (items.length === 0 && (!isRequesting || result.rawResponses.length === responseCount)) return;
-    [responseCount, isRequesting] = [result.rawResponses.length, false];
-    lease.add({ type: "items", items: change(items) });
+  /** Begins to record the run. */
+  watch(run: Run): void {
+    this.#run = run;
+    if (this.#isResumed) this.#responseCount = run.result.rawResponses.length;
+    this.#collectItems = itemCollector(run, this.#isResumed, this.#options.reasoningItemIdPolicy);
+    this.#watched.resolve();
+    run.listen((event) => this.#onEvent(event));
+  }
+
+  /** Adds a line that the page is sent, which `event` has given. */
+  addLine(line: Line, event: LiveEvent): void {
+    this.noteInputChecked();
+    if (!this.#isAnswered && event.type !== "model_request") this.#noteAnswered();
+    this.#lease.add({ type: "sent", lines: [line] });
+  }
+
+  /** Notes that the input guardrails have passed the message, if they have. */
+  noteInputChecked(): void {
+    if (!this.#lease.turn.isChecked && isInputChecked(this.#run.result)) this.#lease.add({ type: "checked" });
+  }
+
+  /**
+   * Returns whether a run has ended before its model began to answer, so that another try repeats nothing.
+   * A model may think before it refuses, so those words count only if the page was sent them.
+   */
+  isUnanswered(ending: Ending): boolean {
+    if (this.#isAnswered || ending.status === "completed") return false;
+    return !this.#hasWords || codeOf(ending.error) === "refused";
+  }
+
+  /** Adds the run's last items. No try follows this run. */
+  noteEnding(ending: Ending): void {
+    if (!this.isUnanswered(ending)) this.#noteAnswered();
+    // If this throws, `commit` rejects.
+    this.#ended.resolve(new Promise((resolve) => resolve(this.#takeEnding(ending))));
+    this.#ended.promise.catch(() => {});
+  }
+
+  /** Saves the turn's end, with the pause if there is one. @param lastLine is unset if `map` has dropped it. */
+  async commit(event: LastEvent, lastLine: string | undefined): Promise<void> {
+    const { approvals, ...end } = await this.#ended.promise;
+    const save = (line: Line | undefined, pause?: Pause) => {
+      if (line) this.#lease.add({ type: "sent", lines: [line] });
+      this.#lease.add({ type: "end", ...end, ...(pause ? { pause } : { abandoned: approvals }) });
+      return this.#lease.save();
+    };
+    let pause: Pause | undefined;
+    try {
+      // A pause that `onEnd` or the log has turned into an error is never shown.
+      if (approvals && event.type === "completed") pause = toPause(this.#run.result, approvals, this.#options.input);
+    } catch (thrown) {
+      await save([maskedError("run_failed")]);
+      throw thrown;
+    }
+    await save(lastLine && parseLine(lastLine), pause);
+  }
+
+  #onEvent({ type }: RunEvent): void {
+    if (WORDS.has(type)) this.#hasWords = true;
+    else if (!BOOKKEEPING.has(type)) this.#noteAnswered();
+    if (type === "text_delta") return;
+    // If the lease has run out, this ends the run before a tool can start.
+    const holdsLease = this.#lease.check();
+    if (holdsLease && type === "tool_call" && !this.#isSaveDue) {
+      this.#isSaveDue = true;
+      setImmediate(() => this.#saveCalls());
+    }
+  }
+
+  #noteAnswered(): void {
+    if (this.#isAnswered) return;
+    this.#isAnswered = true;
+    for (const fact of this.#options.factsOfAnswer) this.#lease.add(fact);
   }
 
   /** The SDK starts a tool without waiting for us, so its call is saved as soon as the response has been read. */
-  function saveCalls(): void {
-    isSaveDue = false;
-    if (turn.end || mayBeCheckingOutput(run.result)) return;
-    takeItems();
-    lease.save().catch(() => {});
+  #saveCalls(): void {
+    this.#isSaveDue = false;
+    if (this.#lease.turn.end || mayBeCheckingOutput(this.#run.result)) return;
+    this.#takeItems();
+    this.#lease.save().catch(() => {});
   }
 
-  /** An answer that the output guardrails have not passed stays out of the history, be it a message or a tool's result. */
-  function withoutAnswer(items: AgentInputItem[]): AgentInputItem[] {
-    if (!isResult(items.at(-1))) return items.filter(({ type }) => type !== "message");
-    const saved = turn.steps.at(-1)?.items ?? [];
-    return withNotes([...saved, ...items], RESULT_UNKNOWN).slice(saved.length);
+  async #beforeRequest(request: Parameters<CallModelInputFilter>[0]): Promise<ModelData> {
+    const { turn } = this.#lease;
+    const hasStepBefore = this.#hasRequested || this.#isResumed;
+    this.#hasRequested = true;
+    if (hasStepBefore) {
+      await this.#watched.promise;
+      // By the next turn of the event loop, the SDK's stream has been read up to here.
+      await nextTurn();
+      this.#takeItems();
+    }
+    const input = withoutLooseReasoning(turn, request.modelData.input);
+    const isFiltered = hasStepBefore && lacksResults(turn.steps.at(-1), input);
+    this.#lease.add({ type: "step", agent: request.agent.name, isFiltered: isFiltered || undefined });
+    if (hasStepBefore) await this.#lease.save();
+
+    let modelData = { ...request.modelData, input: cleanItems(input) };
+    const { callModelInputFilter } = this.#options;
+    if (callModelInputFilter) modelData = await applyFilter(callModelInputFilter, { ...request, modelData });
+    this.#awaitsResponse = true;
+    return modelData;
   }
 
-  function takeEnding(ending: Ending): Ended {
-    const { result } = run;
+  /** Adds the items that the SDK has made since the last call. */
+  #takeItems(change = (items: AgentInputItem[]) => items): void {
+    this.noteInputChecked();
+    const items = this.#collectItems(this.#lease.turn.steps.at(-1));
+    const responseCount = this.#run.result.rawResponses.length;
+    const hasNewResponse = this.#awaitsResponse && responseCount > this.#responseCount;
+    if (items.length === 0 && !hasNewResponse) return;
+    this.#responseCount = responseCount;
+    this.#awaitsResponse = false;
+    this.#lease.add({ type: "items", items: change(items) });
+  }
+
+  #takeEnding(ending: Ending): Ended {
+    const { result } = this.#run;
     const { name: agent, outputGuardrails } = result.state.currentAgent;
     if (ending.status === "completed") {
-      takeItems();
+      this.#takeItems();
       if (ending.event.interruptions.length === 0) return { status: "completed", agent };
-      const approvals = nameApprovals(
-        ending.event,
-        answers?.decisions?.length ? [] : (answers?.approvals ?? []),
-      );
-      return { status: "completed", agent, approvals };
+      // Approvals keep their ids until a decision has come.
+      const undecided = this.#asked?.decisions?.length ? [] : (this.#asked?.approvals ?? []);
+      return { status: "completed", agent, approvals: nameApprovals(ending.event, undecided) };
     }
-    const isGuarded = setting.hasOutputGuardrails || outputGuardrails.length > 0;
-    takeItems(isGuarded && mayBeCheckingOutput(result) ? withoutAnswer : undefined);
-    const code = codeOf(ending.error);
-    const isRequestFailure = isRequesting && result.error !== null && turn.isChecked;
-    if (
-      isRequestFailure &&
-      (code === "request_rejected" || (code === "run_failed" && !isOutage(ending.error)))
-    )
-      lease.add({ type: "blame", ...blameFor([...setting.earlier, turn], code === "request_rejected") });
+    const isGuarded = this.#options.hasRunnerOutputGuardrails || outputGuardrails.length > 0;
+    if (isGuarded && mayBeCheckingOutput(result)) this.#takeItems((items) => this.#withoutAnswer(items));
+    else this.#takeItems();
     return {
       status: ending.status === "failed" ? "failed" : "cancelled",
       agent,
       isBlocked: result.inputGuardrailResults.some(({ output }) => output.tripwireTriggered) || undefined,
-      isWithdrawn: code === "guardrail_tripped" || undefined,
+      isWithdrawn: codeOf(ending.error) === "guardrail_tripped" || undefined,
     };
   }
 
-  const filter: CallModelInputFilter = async (request) => {
-    const hasStepBefore = requests++ > 0 || isResumed;
-    if (hasStepBefore) {
-      // By the next turn of the event loop, the SDK's stream has been read up to here.
-      await watched.promise.then(() => nextTurn());
-      takeItems();
-    }
-    let modelData = { ...request.modelData, input: withoutLooseReasoning(turn, request.modelData.input) };
-    const isFiltered = (hasStepBefore && lacksResults(turn.steps.at(-1), modelData.input)) || undefined;
-    lease.add({ type: "step", agent: request.agent.name, isFiltered });
-    if (hasStepBefore) await lease.save();
-    const { callModelInputFilter: own } = setting;
-    if (own) {
-      const input = cleanItems(modelData.input);
-      modelData = await own({
-        ...request,
-        modelData: { ...modelData, input: own.preserveInputIdentity ? input : structuredClone(input) },
-      });
-    }
-    isRequesting = true;
-    // The SDK says what is wrong with any other result.
-    return Array.isArray(modelData?.input) ? { ...modelData, input: cleanItems(modelData.input) } : modelData;
-  };
-  // This filter changes no item in place, so the SDK need not copy them all for it.
-  filter.preserveInputIdentity = true;
+  /** An answer that the output guardrails have not passed stays out of the history, be it a message or a tool's result. */
+  #withoutAnswer(items: AgentInputItem[]): AgentInputItem[] {
+    if (!isResult(items.at(-1))) return items.filter(({ type }) => type !== "message");
+    const saved = this.#lease.turn.steps.at(-1)?.items ?? [];
+    return withNotes([...saved, ...items], RESULT_UNKNOWN).slice(saved.length);
+  }
+}
 
-  return {
-    filter,
-    watch(given) {
-      run = given;
-      if (isResumed) responseCount = run.result.rawResponses.length;
-      collect = itemCollector(run, isResumed, setting.reasoningItemIdPolicy);
-      watched.resolve();
-      run.listen(({ type }) => {
-        if (type === "text_delta" || !lease.check() || type !== "tool_call" || isSaveDue) return;
-        isSaveDue = true;
-        setImmediate(saveCalls);
-      });
-      end = run.ended.then(takeEnding);
-      end.catch(() => {});
-    },
-    add(line, delta) {
-      noteInputChecked();
-      lease.add({ type: "sent", lines: [delta ?? parseLine(line)] });
-    },
-    saveItems: () => end.then(lease.save).catch(() => {}),
-    async commit(event, lastLine) {
-      const { approvals, ...ended } = await end;
-      const finish = (line: Line | undefined, pause?: Pause) => {
-        if (line) lease.add({ type: "sent", lines: [line] });
-        lease.add({ type: "end", ...ended, ...(pause ? { pause } : { abandoned: approvals }) });
-        return lease.save();
-      };
-      let pause: Pause | undefined;
-      try {
-        // A pause that `onEnd` or the log has turned into an error is never shown.
-        if (approvals && event.type === "completed") pause = toPause(run.result, approvals, setting.input);
-      } catch (thrown) {
-        await finish([maskedError("run_failed")]);
-        throw thrown;
-      }
-      await finish(lastLine && parseLine(lastLine), pause);
-    },
-  };
+type ModelData = Awaited<ReturnType<CallModelInputFilter>>;
+
+/** Calls the user's filter as the SDK would, and cleans what it gives. */
+async function applyFilter(filter: CallModelInputFilter, request: Parameters<CallModelInputFilter>[0]) {
+  const { input } = request.modelData;
+  const modelData = { ...request.modelData, input: filter.preserveInputIdentity ? input : structuredClone(input) };
+  const filtered = await filter({ ...request, modelData });
+  // The SDK says what is wrong with any other result.
+  return Array.isArray(filtered?.input) ? { ...filtered, input: cleanItems(filtered.input) } : filtered;
 }

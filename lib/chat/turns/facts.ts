@@ -1,8 +1,9 @@
-// Chat format 2. A journal's entries hold facts, and a turn is what its facts add up to. Nothing here waits.
+// A journal's entries hold facts, and a turn is what its facts add up to. Nothing here waits.
 import type { AgentInputItem } from "@openai/agents";
 import type { ChatMessage, PageResult } from "../../protocols/requests.js";
 import type { RunView } from "../../wire/view.js";
 import type { Pause } from "../running/pause.js";
+import { type Evidence, type Failure, type LeftOut, NOTHING_LEFT_OUT, type Part } from "../history/left-out.js";
 import { type Answers, answerPause, type Line, type PauseEnding } from "./turn-lines.js";
 
 /** What is known of a turn when it begins. */
@@ -22,8 +23,6 @@ export interface TurnStart {
   view?: RunView;
 }
 
-export type { Answers };
-
 /** How one of a turn's runs ended. */
 export interface RunEnd {
   status: "completed" | "failed" | "cancelled";
@@ -39,14 +38,12 @@ export interface RunEnd {
   neverStarted?: boolean | undefined;
 }
 
-/**
- * What a failed model request has cost. Each string names a turn's message by the turn's number, as in `"3"`, the
- * results of one of its steps, as in `"3.0"`, or the files and system items of an appended turn, as in `"3+"`.
- */
-export interface Blame {
-  /** One request has failed with each of these. */
-  suspects: string[];
-  setAside: string[];
+/** The request with which a model began to answer a turn. */
+export interface Answered {
+  /** Its history began after the turn with this number. Unset if it began at the chat's start. */
+  startsAfter?: number | undefined;
+  /** The tries that failed before it, in order. */
+  evidence?: Evidence[] | undefined;
 }
 
 /** One thing that has happened in a turn. */
@@ -58,15 +55,21 @@ export type Fact =
   | { type: "checked" }
   /** A model request is about to be made, so the step before has finished. */
   | { type: "step"; agent?: string | undefined; isFiltered?: boolean | undefined }
-  /** The SDK's own items of the current step. Even an empty list shows that the model has answered. */
+  /** The SDK's own items of the current step. */
   | { type: "items"; items: AgentInputItem[] }
   | { type: "sent"; lines: Line[] }
   /** Some instance asks the owner to stop the run. */
   | { type: "stop" }
-  | ({ type: "blame" } & Blame)
+  | ({ type: "answered" } & Answered)
+  /** All that the history lacks from here on. It replaces any earlier fact of this type. */
+  | ({ type: "left_out" } & LeftOut)
+  /** The turn ends on a model request that failed, perhaps for what it held. */
+  | ({ type: "request_failed" } & Failure)
+  /** Only from chat format 2. See {@link Turn.setAside}. */
+  | { type: "blame"; setAside: string[] }
   | ({ type: "end" } & RunEnd)
-  /** The user has gone on from a pause without resuming it. */
-  | { type: "left"; results?: PageResult[] | undefined; isStopped?: true };
+  /** A pause has ended without a resume: the user has gone on from it, or has stopped it. */
+  | { type: "left"; results?: PageResult[] | undefined; isStopped?: true | undefined };
 
 /** One model request, with its response and its tools' results. */
 export interface Step {
@@ -88,7 +91,7 @@ export interface TurnRun extends Answers {
 }
 
 /** A turn, as far as its facts are known. */
-export interface Turn extends TurnStart, Blame {
+export interface Turn extends TurnStart {
   number: number;
   /** The name of the agent that has the turn. */
   agent?: string | undefined;
@@ -99,11 +102,21 @@ export interface Turn extends TurnStart, Blame {
   steps: Step[];
   /** How many of the steps a regenerate has taken over. They are part of the first run's input. */
   keptSteps: number;
+  /** Unset until a model has begun to answer, and in every turn of chat formats 1 and 2. */
+  answered?: Answered | undefined;
+  /** Why its last model request failed, unless that was an outage or the account. */
+  failure?: Failure | undefined;
+  /** What the history of its branch lacks. Each turn takes this over from the one before. */
+  leftOut: LeftOut;
+  /** What release 0.4 left out after this turn, without evidence. The model is given these again. */
+  setAside: Part[];
   /** The latest step's pause, with what has been answered since. */
   asked?: (Answers & Pick<Pause, "approvals">) | undefined;
   /** Unset while a run is going. It has a `pause` only while that can be resumed. */
   end?: RunEnd | undefined;
 }
+
+type FactOf<TType extends Fact["type"]> = Extract<Fact, { type: TType }>;
 
 /** Returns a turn that has no facts yet. */
 export function emptyTurn(number: number): Turn {
@@ -117,7 +130,7 @@ export function emptyTurn(number: number): Turn {
     runs: [],
     lines: [],
     steps: [],
-    suspects: [],
+    leftOut: NOTHING_LEFT_OUT,
     setAside: [],
   };
 }
@@ -129,51 +142,93 @@ export function copyTurn(turn: Turn): Turn {
 
 /** Adds facts to a turn, in place, and returns it. */
 export function addFacts(turn: Turn, facts: Fact[]): Turn {
-  for (const fact of facts) {
-    if (fact.type === "sent") for (const line of fact.lines) turn.lines.push(line);
-    else if (fact.type === "step") {
-      turn.steps.push({ after: turn.lines.length, isFiltered: fact.isFiltered });
-      turn.agent = fact.agent ?? turn.agent;
-      turn.asked = undefined;
-    } else if (fact.type === "items") {
-      const { after, isFiltered, rejected, items = [] } = turn.steps.pop() as Step;
-      turn.steps.push({ after, isFiltered, rejected, items: items.concat(fact.items) });
-    } else if (fact.type === "turn") Object.assign(turn, fact);
-    else if (fact.type === "run") addRun(turn, fact);
-    else if (fact.type === "checked") turn.isChecked = true;
-    else if (fact.type === "stop") turn.isStopping = true;
-    else if (fact.type === "blame") {
-      turn.suspects = [...turn.suspects, ...fact.suspects];
-      turn.setAside = [...turn.setAside, ...fact.setAside];
-    } else if (fact.type === "end") {
-      turn.end = fact;
-      turn.isStopping = false;
-      turn.agent = fact.agent ?? turn.agent;
-      const approvals = fact.pause?.approvals ?? fact.abandoned;
-      if (approvals) turn.asked = { approvals };
-    } else {
-      addAnswers(turn, { results: fact.results }, fact.isStopped ? "stopped" : "left");
-      turn.end = { status: fact.isStopped ? "cancelled" : "completed" };
-    }
-  }
+  for (const fact of facts) addFact(turn, fact);
   return turn;
 }
 
-function addRun(turn: Turn, { runId, decisions, results }: Answers & { runId: string }): void {
+function addFact(turn: Turn, fact: Fact): void {
+  switch (fact.type) {
+    case "sent":
+      for (const line of fact.lines) turn.lines.push(line);
+      break;
+    case "turn":
+      Object.assign(turn, fact);
+      break;
+    case "run":
+      addRun(turn, fact);
+      break;
+    case "checked":
+      turn.isChecked = true;
+      break;
+    case "step":
+      turn.steps.push({ after: turn.lines.length, isFiltered: fact.isFiltered });
+      turn.agent = fact.agent ?? turn.agent;
+      turn.asked = undefined;
+      break;
+    case "items":
+      changeLastStep(turn, ({ items = [] }) => ({ items: items.concat(fact.items) }));
+      break;
+    case "stop":
+      turn.isStopping = true;
+      break;
+    case "answered":
+      turn.answered = fact;
+      break;
+    case "left_out":
+      turn.leftOut = { forGood: fact.forGood, lately: fact.lately, doubts: fact.doubts };
+      break;
+    case "request_failed":
+      turn.failure = fact;
+      break;
+    case "blame":
+      turn.setAside = [...turn.setAside, ...fact.setAside.map(readFormat2Part)];
+      break;
+    case "end":
+      addEnd(turn, fact);
+      break;
+    case "left":
+      addAnswers(turn, { results: fact.results }, fact.isStopped ? "stopped" : "left");
+      turn.end = { status: fact.isStopped ? "cancelled" : "completed" };
+      break;
+  }
+}
+
+function addRun(turn: Turn, { runId, decisions, results }: FactOf<"run">): void {
   if (turn.runs.length === 0) turn.keptSteps = turn.steps.length;
   else addAnswers(turn, { decisions, results }, "resumed");
   turn.runs.push({ runId, decisions, results, after: turn.lines.length });
   turn.end = undefined;
 }
 
+function addEnd(turn: Turn, end: FactOf<"end">): void {
+  turn.end = end;
+  turn.isStopping = false;
+  turn.agent = end.agent ?? turn.agent;
+  const approvals = end.pause?.approvals ?? end.abandoned;
+  if (approvals) turn.asked = { approvals };
+}
+
 function addAnswers(turn: Turn, answers: Answers, ending: PauseEnding): void {
-  const isRejected = (id?: string) =>
-    answers.decisions?.some((each) => each.approvalId === id && !each.approved);
-  const rejected = turn.asked?.approvals.flatMap(({ approvalId, callId }) =>
-    isRejected(approvalId) ? callId : [],
-  );
-  const step = rejected?.length ? turn.steps.pop() : undefined;
-  if (step) turn.steps.push({ ...step, rejected: (step.rejected ?? []).concat(rejected ?? []) });
-  turn.asked = turn.asked && { ...turn.asked, ...answers };
-  turn.lines.push(...answerPause(turn.lines.pop(), answers, ending));
+  const rejections = answers.decisions?.filter(({ approved }) => !approved) ?? [];
+  const callIds = (turn.asked?.approvals ?? [])
+    .filter(({ approvalId }) => rejections.some((rejection) => rejection.approvalId === approvalId))
+    .map(({ callId }) => callId);
+  if (callIds.length > 0) changeLastStep(turn, ({ rejected = [] }) => ({ rejected: rejected.concat(callIds) }));
+  if (turn.asked) turn.asked = { ...turn.asked, ...answers };
+  const lastLine = turn.lines.pop();
+  turn.lines.push(...answerPause(lastLine, answers, ending));
+}
+
+/** Replaces the step, since a copy of the turn may share it. */
+function changeLastStep({ steps }: Turn, change: (step: Step) => Partial<Step>): void {
+  const step = steps.pop();
+  if (step) steps.push({ ...step, ...change(step) });
+}
+
+/** Format 2 wrote turn 3's message as `"3"`, the results of its first step as `"3.0"`, and its files as `"3+"`. */
+function readFormat2Part(name: string): Part {
+  const turn = Number.parseInt(name, 10);
+  const [, step] = name.split(".");
+  if (step !== undefined) return { kind: "results", turn, step: Number(step) };
+  return { kind: name.endsWith("+") ? "files" : "message", turn };
 }

@@ -1,0 +1,153 @@
+// What a chat leaves out of its model's history, and the evidence for that. These types are stored in the journal.
+
+/** A piece of a turn that a request can do without. `turn` is that turn's number. */
+export type Part =
+  | { kind: "message"; turn: number }
+  /** The images and files in the message of a turn that `append` has made. */
+  | { kind: "files"; turn: number }
+  /** The results that end one of its steps. A note takes the place of each. */
+  | { kind: "results"; turn: number; step: number };
+
+/** The oldest turns of a branch. */
+export interface OldestTurns {
+  /** The number of the last of them. */
+  through: number;
+  /** Those of them that have system items. The model is still given these items, and no other turn need be read. */
+  withSystemItems: number[];
+}
+
+/** What a request does without. */
+export interface Omission {
+  /** The turns up to this number lack what only their provider's state gives meaning to. */
+  stateThrough?: number | undefined;
+  parts?: Part[] | undefined;
+  oldest?: OldestTurns | undefined;
+}
+
+/** How a model request failed, where what it held may be the cause. */
+export interface Failure {
+  /** `"refusal"` is the model's own, `"too_large"` is ours, and the others are a `FailureKind`. */
+  kind: "request" | "either" | "unknown" | "refusal" | "too_large";
+  status?: number | undefined;
+  code?: string | number | undefined;
+}
+
+/** A try that failed. */
+export interface Evidence {
+  without: Omission;
+  failure: Failure;
+}
+
+/** An omission for which there has been evidence once. */
+export interface Doubt extends Omission {
+  /** With `oldest`: it was not enough to do without the turns up to this number. */
+  failedThrough?: number | undefined;
+}
+
+/** All that the history of a branch lacks. */
+export interface LeftOut {
+  /** There has been evidence for this twice, so no request has it any more. */
+  forGood: Omission;
+  /** What else the latest request that was answered did without. The next turn tries with it again. */
+  lately: Omission;
+  /** The pieces of `lately` for which there is evidence, the newest evidence first. */
+  doubts: Doubt[];
+}
+
+/** The record of a branch on which nothing is left out. */
+export const NOTHING_LEFT_OUT: LeftOut = { forGood: {}, lately: {}, doubts: [] };
+
+/**
+ * Returns the record after a try was answered. Only the contrast is evidence: what that try did without, although
+ * every try that failed had it.
+ *
+ * @param failedWithout all that any of the failed tries did without.
+ */
+export function weighEvidence(before: LeftOut, answeredWithout: Omission, failedWithout: Omission): LeftOut {
+  const contrast = difference(answeredWithout, failedWithout);
+  const confirmed = before.doubts.map((doubt) => intersection(doubt, contrast));
+  const forGood = union(before.forGood, ...confirmed);
+
+  // Each kind is a doubt of its own, so that the next turn can find out which of them it needs.
+  const { oldest, stateThrough, parts } = difference(contrast, forGood);
+  const newDoubts = [{ oldest, failedThrough: failedWithout.oldest?.through }, { stateThrough }, { parts }];
+  const untested = difference(answeredWithout, contrast);
+  const oldDoubts = before.doubts.map((doubt) => difference(intersection(doubt, untested), forGood));
+  const doubts = [...newDoubts, ...oldDoubts].filter((doubt) => !isEmpty(doubt));
+  return { forGood, lately: difference(answeredWithout, forGood), doubts };
+}
+
+/** Returns all that the latest request which was answered did without. */
+export function allOf({ forGood, lately }: LeftOut): Omission {
+  return union(forGood, lately);
+}
+
+/** Returns the record without what it says of the turns after this number. */
+export function upToTurn({ forGood, lately, doubts }: LeftOut, last: number): LeftOut {
+  const trim = (omission: Omission): Omission => ({
+    ...omission,
+    stateThrough: omission.stateThrough && Math.min(omission.stateThrough, last),
+    parts: omission.parts?.filter(({ turn }) => turn <= last),
+  });
+  return {
+    forGood: trim(forGood),
+    lately: trim(lately),
+    doubts: doubts.map(trim).filter((doubt) => !isEmpty(doubt)),
+  };
+}
+
+/** Returns whether an omission leaves out nothing. */
+export function isEmpty({ stateThrough, parts, oldest }: Omission): boolean {
+  return !stateThrough && !parts?.length && !oldest;
+}
+
+/** Returns what any of these omissions leaves out. */
+export function union(...omissions: Omission[]): Omission {
+  return omissions.reduce(
+    (sum, omission) => ({
+      stateThrough: stateOf(omission) > stateOf(sum) ? omission.stateThrough : sum.stateThrough,
+      parts: orNone([...(sum.parts ?? []), ...(difference(omission, sum).parts ?? [])]),
+      oldest: lastOldest(omission) > lastOldest(sum) ? omission.oldest : sum.oldest,
+    }),
+    {},
+  );
+}
+
+/** Returns a text that is the same for equal parts, and for no others. */
+export function keyOf(part: Part): string {
+  return `${part.kind} ${part.turn} ${part.kind === "results" ? part.step : ""}`;
+}
+
+/** Returns the number of the last of the oldest turns that an omission leaves out, or 0. */
+export function lastOldest({ oldest }: Omission): number {
+  return oldest?.through ?? 0;
+}
+
+/** Returns the number of the last turn whose provider state an omission leaves out, or 0. */
+export function stateOf({ stateThrough }: Omission): number {
+  return stateThrough ?? 0;
+}
+
+function intersection(a: Omission, b: Omission): Omission {
+  const keys = new Set(b.parts?.map(keyOf));
+  return {
+    stateThrough: stateOf(a) < stateOf(b) ? a.stateThrough : b.stateThrough,
+    parts: orNone(a.parts?.filter((part) => keys.has(keyOf(part)))),
+    oldest: lastOldest(a) < lastOldest(b) ? a.oldest : b.oldest,
+  };
+}
+
+/** Returns what `a` leaves out and `b` does not. A range of turns that reaches further than `b`'s stays whole. */
+function difference(a: Omission, b: Omission): Omission {
+  const keys = new Set(b.parts?.map(keyOf));
+  return {
+    stateThrough: stateOf(a) > stateOf(b) ? a.stateThrough : undefined,
+    parts: orNone(a.parts?.filter((part) => !keys.has(keyOf(part)))),
+    oldest: lastOldest(a) > lastOldest(b) ? a.oldest : undefined,
+  };
+}
+
+/** An empty list is not written to the journal. */
+function orNone(parts: Part[] | undefined): Part[] | undefined {
+  return parts?.length ? parts : undefined;
+}

@@ -1,0 +1,146 @@
+// Chooses the items of a request from a branch's turns. It loads no large value, so the items may hold placeholders.
+import type { AgentInputItem } from "@openai/agents";
+import type { Snapshot } from "../journal/snapshot.js";
+import type { Turn } from "../turns/facts.js";
+import { isSystemItem, turnItems } from "./items.js";
+import { allOf, keyOf, lastOldest, type Omission, type Part, stateOf } from "./left-out.js";
+import { isSignedReasoning, withoutState } from "./provider-state.js";
+
+/** What is read of a chat to make its history. */
+export interface TurnSource extends Pick<Snapshot, "load" | "sizeOf"> {
+  turn(number: number): Promise<Turn | undefined>;
+  newestFirst(last: number): AsyncIterable<Turn>;
+}
+
+/** The items that a request has of one turn. */
+export interface GivenTurn {
+  turn: Turn;
+  items: AgentInputItem[];
+}
+
+/** The history of one request. */
+export interface Selection {
+  /** The system items of the oldest turns, which are otherwise left out. */
+  systemOnly: GivenTurn[];
+  /** The earlier turns, oldest first. */
+  earlier: GivenTurn[];
+  /** The number of the turn before the first of `earlier`, or 0. */
+  startsAfter: number;
+  /** All of the request's items, with those of its own turn. */
+  items: AgentInputItem[];
+  /** About how many characters of JSON those are, once they are loaded. */
+  size: number;
+}
+
+/** A turn that has ended never changes, so its items are made and measured once. */
+const itemsByTurn = new WeakMap<Turn, AgentInputItem[]>();
+const sizeByItems = new WeakMap<AgentInputItem[], number>();
+
+/** Returns a turn as its first run found it, at any later time too. */
+export function atStart(turn: Turn): Turn {
+  return { ...turn, steps: turn.steps.slice(0, turn.keptSteps), isChecked: true, end: undefined, asked: undefined };
+}
+
+/**
+ * Resolves with the input of a turn's first request. It reads no turn before the first that it gives.
+ * @param own the turn, as {@link atStart} returns it.
+ */
+export async function selectHistory(source: TurnSource, own: Turn, without: Omission): Promise<Selection> {
+  const partsByTurn = groupByTurn(without.parts);
+  const { turns, startsAfter, isFull } = await readEarlier(source, own, without, partsByTurn);
+  const systemOnly = isFull ? [] : await readSystemItems(source, without);
+
+  const earlier = turns.map(({ turn, items }) => {
+    if (turn.number <= stateOf(without)) return { turn, items: withoutState(items) };
+    const isInvalid = items.some(isSignedReasoning) && !hasSameHistory(turn, startsAfter, without);
+    return { turn, items: isInvalid ? items.filter((item) => !isSignedReasoning(item)) : items };
+  });
+  const ownItems = turnItems(own, partsByTurn.get(own.number));
+  const current = { turn: own, items: own.number <= stateOf(without) ? withoutState(ownItems) : ownItems };
+
+  const given = [...systemOnly, ...earlier, current];
+  const size = given.reduce((sum, { items }) => sum + sizeOfItems(source, items), 0);
+  return { systemOnly, earlier, startsAfter, items: joinTurns(given, stateOf(without)), size };
+}
+
+/** Returns about how many characters of JSON a turn's items are, once they are loaded. */
+export function sizeOfItems(source: TurnSource, items: AgentInputItem[]): number {
+  const size = sizeByItems.get(items) ?? source.sizeOf(items);
+  sizeByItems.set(items, size);
+  return size;
+}
+
+/** Reads back up to the oldest turns that are left out, or until `maxHistoryTurns` or a compaction makes it full. */
+async function readEarlier(source: TurnSource, own: Turn, without: Omission, partsByTurn: Map<number, Part[]>) {
+  const turns: GivenTurn[] = [];
+  let room = own.maxHistoryTurns ?? Infinity;
+  let startsAfter = own.parent;
+  if (room > 0 && startsAfter > lastOldest(without)) {
+    for await (const turn of source.newestFirst(own.parent)) {
+      const parts = partsByTurn.get(turn.number);
+      const items = parts ? turnItems(turn, parts) : wholeItems(turn);
+      const compaction = items.findLastIndex(isCompaction);
+      turns.push({ turn, items: compaction > 0 ? items.slice(compaction) : items });
+      startsAfter = turn.parent;
+      if (compaction >= 0) room = 0;
+      else if (!parts && items.length > 0) room--;
+      if (room === 0 || startsAfter <= lastOldest(without)) break;
+    }
+  }
+  return { turns: turns.reverse(), startsAfter, isFull: room === 0 };
+}
+
+async function readSystemItems(source: TurnSource, { oldest }: Omission): Promise<GivenTurn[]> {
+  const found: GivenTurn[] = [];
+  for (const number of oldest?.withSystemItems ?? []) {
+    const turn = (await source.turn(number)) as Turn;
+    found.push({ turn, items: wholeItems(turn).filter(isSystemItem) });
+  }
+  return found;
+}
+
+function wholeItems(turn: Turn): AgentInputItem[] {
+  const items = itemsByTurn.get(turn) ?? turnItems(turn);
+  if (turn.end) itemsByTurn.set(turn, items);
+  return items;
+}
+
+/** Returns whether a request has all that came before a turn's answer, as the model had it then. */
+function hasSameHistory(turn: Turn, startsAfter: number, now: Omission): boolean {
+  const then = allOf(turn.leftOut);
+  const precedesAnswer = (part: Part) =>
+    part.turn < turn.number || (part.turn === turn.number && part.kind === "message");
+  const lacking = ({ parts = [] }: Omission) => parts.filter(precedesAnswer).map(keyOf).sort().join();
+  return (
+    (turn.answered?.startsAfter ?? 0) === startsAfter &&
+    stateOf(then) <= stateOf(now) &&
+    lacking(then) === lacking(now)
+  );
+}
+
+/**
+ * Joins the turns' items. A compaction stands for all before it.
+ * @param stateThrough the system items of the turns up to this number go first, where every provider takes them.
+ */
+function joinTurns(given: GivenTurn[], stateThrough: number): AgentInputItem[] {
+  const first: AgentInputItem[] = [];
+  const rest: AgentInputItem[] = [];
+  for (const { turn, items } of given) {
+    for (const item of items) {
+      if (isCompaction(item)) rest.length = 0;
+      if (turn.number <= stateThrough && isSystemItem(item)) first.push(item);
+      else rest.push(item);
+    }
+  }
+  return first.concat(rest);
+}
+
+function isCompaction({ type }: AgentInputItem): boolean {
+  return type === "compaction";
+}
+
+function groupByTurn(parts: Part[] = []): Map<number, Part[]> {
+  const groups = new Map<number, Part[]>();
+  for (const part of parts) groups.set(part.turn, [...(groups.get(part.turn) ?? []), part]);
+  return groups;
+}

@@ -1,0 +1,96 @@
+// Has the SDK start one run: a try of a new turn, or the run that goes on from a pause.
+import type { AgentInputItem, RunState } from "@openai/agents";
+import type { AnyAgent } from "../../sdk/events.js";
+import { withPageResults } from "../browser-tool.js";
+import { inputOfPause } from "../history/history.js";
+import type { Lease } from "../journal/lease.js";
+import type { Snapshot } from "../journal/snapshot.js";
+import { type ChatRunOptions, isAgent, type Settings } from "../options.js";
+import type { Fact, Turn, TurnRun } from "../turns/facts.js";
+import type { Delivery, Try } from "./delivery.js";
+import { answeredState, type Pause } from "./pause.js";
+import { Recorder } from "./recorder.js";
+import { type Sdk, sdkOf } from "./sdk-build.js";
+
+/** What every try of a run starts with. */
+export interface Launcher extends Pick<Settings, "runner"> {
+  sdk: Sdk;
+  agent: AnyAgent;
+  runOptions: Omit<ChatRunOptions, "meta">;
+  hasInputGuardrails: boolean;
+}
+
+/** A launcher, with where its tries go. */
+export interface Launching extends Launcher {
+  lease: Lease;
+  delivery: Delivery;
+}
+
+/** Chooses a turn's agent. @throws what the user's function throws, and a TypeError if that gives no agent. */
+export async function chooseLauncher(
+  { agent: choose, runner }: Settings,
+  chatId: string,
+  { lastAgent, firstAgent }: Turn,
+  runOptions: Launcher["runOptions"],
+): Promise<Launcher> {
+  const { context } = runOptions;
+  const chosen: unknown = typeof choose === "function" ? await choose({ chatId, context, lastAgent }) : choose;
+  if (!isAgent(chosen)) {
+    throw new TypeError(`The agent function must return an Agent, not ${chosen === null ? null : typeof chosen}.`);
+  }
+  // A regenerate goes on with the agent that had the turn, if the chosen agent can still hand off to that.
+  const agent = findReachable(chosen, firstAgent) ?? chosen;
+  const hasInputGuardrails = agent.inputGuardrails.length > 0 || Boolean(runner?.config.inputGuardrails?.length);
+  return { sdk: await sdkOf(agent), agent, runner, runOptions, hasInputGuardrails };
+}
+
+/** Starts a try with this input. */
+export function launch(launching: Launching, input: AgentInputItem[], factsOfAnswer: Fact[]): Promise<Try> {
+  return startSdkRun(launching, input, factsOfAnswer, undefined);
+}
+
+/** Starts the run that goes on from the pause of the chat's latest turn. */
+export async function launchResume(launching: Launching, chat: Snapshot): Promise<Try> {
+  const { sdk, agent, runOptions, lease } = launching;
+  const { turn } = lease;
+  const { decisions, results } = turn.runs.at(-1) as TurnRun;
+  const input = await inputOfPause(chat, turn);
+  // The recorder compares the turn's steps with the SDK's items, so they must have their real values.
+  const loaded = await chat.load({ pause: chat.latest?.end?.pause as Pause, steps: turn.steps });
+  turn.steps = loaded.steps;
+  const answers = { decisions, results, input, context: runOptions.context };
+  return startSdkRun(launching, input, [], await answeredState(sdk, agent, loaded.pause, answers));
+}
+
+async function startSdkRun(
+  { sdk, agent, runner, runOptions, lease, delivery }: Launching,
+  input: AgentInputItem[],
+  factsOfAnswer: Fact[],
+  state: RunState<unknown, AnyAgent> | undefined,
+): Promise<Try> {
+  const recorder = new Recorder(lease, {
+    input,
+    factsOfAnswer,
+    callModelInputFilter: runOptions.callModelInputFilter ?? runner?.config.callModelInputFilter,
+    reasoningItemIdPolicy: runOptions.reasoningItemIdPolicy ?? runner?.config.reasoningItemIdPolicy,
+    hasRunnerOutputGuardrails: Boolean(runner?.config.outputGuardrails?.length),
+  });
+  // An owner that has been overtaken meanwhile must not start an approved tool.
+  await lease.save();
+  // Nor may one that has been stopped. The SDK starts such a tool before we have a run to cancel.
+  const signal = delivery.isHalted ? AbortSignal.abort() : runOptions.signal;
+  const options = { ...runOptions, signal, callModelInputFilter: recorder.filter, stream: true } as const;
+  const start = () => (runner ?? sdk).run(agent, state ?? input, options);
+  const { results = [] } = lease.turn.runs.at(-1) as TurnRun;
+  return delivery.read(await withPageResults(results, start, state?.getInterruptions()), recorder);
+}
+
+/** Returns the agent of this name, if it is `first` or a chain of handoffs leads to it. */
+function findReachable(first: AnyAgent, name: string | undefined): AnyAgent | undefined {
+  const reachable = new Set<AnyAgent>([first]);
+  for (const agent of reachable) {
+    if (agent.name === name) return agent;
+    for (const target of agent.handoffs) reachable.add("agent" in target ? target.agent : target);
+  }
+  return undefined;
+}
