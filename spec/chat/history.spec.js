@@ -28,122 +28,9 @@ import {
 } from "../support/script.js";
 
 const again = (content) => ({ ...text(content), replace: true });
-const failing = (status) => [fail(status ? httpError(status) : new Error("boom"))];
+const failing = (status) => [fail(httpError(status))];
 const thought = { type: "reasoning", id: "rs1", content: [], providerData: { signature: "s" } };
 const user = (content) => ({ role: "user", content });
-
-/** Plays each request, and returns what the model was given last. */
-async function inputAfter(scripts, requests, config) {
-  const { play, input } = openChats(scripts, config);
-  for (const request of requests) await play(typeof request === "string" ? text(request) : request);
-  return input();
-}
-
-describe("a failed model request", () => {
-  for (const status of [400, 413, 415, 422]) {
-    it(`with ${status} sets its message aside at once, which turns still shows and a regenerate tries again`, async () => {
-      const { chats, play, input, shown } = openChats([failing(status), ["Two."], ["One."]]);
-      expect((await play(text("one"))).at(-1).error.code).to.equal("request_rejected");
-      expect(await chats.history("c")).to.deep.equal([]);
-      await play(text("two"));
-      expect([input(), (await shown())[0]]).to.deep.equal([["user two"], ["one", "failed"]]);
-      await play(again("one"));
-      expect(said(await chats.history("c"))).to.deep.equal(["user one", "assistant One."]);
-    });
-  }
-
-  it("in an outage, a rate limit or with no connection costs nothing, however often", async () => {
-    const refused = new Error("Connection error.", {
-      cause: Object.assign(new Error(), { code: "ECONNREFUSED" }),
-    });
-    for (const failure of [...[401, 403, 404, 408, 429, 502, 529].map(failing), [fail(refused)]]) {
-      const scripts = [[call("f", "c1")], failure, failure, failure, ["ok"]];
-      expect(
-        await inputAfter(scripts, ["one", "two", "three", "four"], { tools: [makeTool("f")] }),
-      ).to.deep.equal([...["user one", "call f", "result ok"], ...["user two", "user three", "user four"]]);
-    }
-  });
-
-  for (const status of [500, 409, undefined]) {
-    it(`with ${status ?? "no status"} sets aside only what a second request has failed with`, async () => {
-      const bad = failing(status);
-      expect(await inputAfter([bad, ["ok"], bad, ["ok"]], ["a", "b", "c", "d"])).to.include.members([
-        "user a",
-        "user c",
-      ]);
-      expect(await inputAfter([bad, bad, ["ok"]], ["a", "b", "c"])).to.deep.equal(["user b", "user c"]);
-      expect(await inputAfter([bad, bad, ["ok"]], ["a", again("a"), "b"])).to.deep.equal(["user b"]);
-      expect(await inputAfter([bad, bad, ["ok"]], ["a", "b", again("b")])).to.deep.equal(["user b"]);
-    });
-  }
-
-  it("gives a message that an outage has hidden a second chance, and then sets it aside too", async () => {
-    expect(await inputAfter([failing(503), failing(400), ["ok"]], ["a", "b", "c"])).to.deep.equal([
-      "user a",
-      "user c",
-    ]);
-    expect(
-      await inputAfter([failing(503), failing(400), failing(400), ["ok"]], ["a", "b", "c", "d"]),
-    ).to.deep.equal(["user d"]);
-  });
-
-  it("is not blamed on a message that a model has begun to answer, or for what fails elsewhere", async () => {
-    const cut = ["Half", ...failing()];
-    expect(await inputAfter([cut, cut, ["ok"]], ["a", "b", "c"])).to.include("user a");
-    const unknown = [call("nothing", "c1")];
-    expect(await inputAfter([unknown, unknown, ["ok"]], ["a", "b", "c"])).to.include("user a");
-    expect(await inputAfter([unknown, failing(), failing(), ["ok"]], ["a", "b", "c", "d"])).to.include(
-      "user a",
-    );
-    const { play, input } = openChats([["ok"]]);
-    for (const content of ["a", "b"])
-      await play(text(content), { callModelInputFilter: fail(httpError(400)) });
-    await play(text("c"));
-    expect(input()).to.deep.equal(["user a", "user b", "user c"]);
-  });
-
-  it("puts a note in place of the last results alone, and their tools do not run again", async () => {
-    const [small, huge] = [makeTool("small"), makeTool("huge", () => "x".repeat(5000))];
-    const { chats, play, input } = openChats(
-      [[call("small", "c1")], [call("huge", "c2"), call("huge", "c3")], ["Again."], ["Two."]],
-      {
-        tools: [small, huge],
-        provider: { maxLength: 4000 },
-      },
-    );
-    await play(text("one"));
-    expect((await chats.turns("c"))[0].view.parts.at(-1).output).to.have.length(5000);
-    const noted = /^user one,call small,result ok,call huge,call huge(,result This tool ran, [^,]*){2}/;
-    expect(said(await chats.history("c")).join()).to.match(noted);
-    expect(textOf(await play(again("one")))).to.equal("Again.");
-    await play(text("two"));
-    expect(input().join()).to.match(noted);
-    expect([small.runs, huge.runs]).to.deep.equal([1, 2]);
-  });
-
-  it("is still blamed on its message after the server has appended a note", async () => {
-    const { chats, play, input } = openChats([failing(), failing(), ["ok"]]);
-    await play(text("a"));
-    await chats.append("c", [{ role: "system", content: "note" }]);
-    for (const content of ["b", "c"]) await play(text(content));
-    expect(input()).to.deep.equal(["system note", "user b", "user c"]);
-  });
-
-  it("sets aside the files and later system items of an import after two failures, and keeps its text", async () => {
-    const image = { type: "input_image", image: "data:image/png;base64,AAAA" };
-    const system = (content) => ({ role: "system", content });
-    const { chats, play, input } = openChats([["ok"]], { provider: { mediaTypes: [] } });
-    await chats.append("c", [
-      ...[system("opening"), user([{ type: "input_text", text: "a" }, image]), message("A.")],
-      ...[user([image]), message("B."), system("later")],
-    ]);
-    for (const content of ["x", "y", "z"]) await play(text(content));
-    expect(input()).to.deep.equal([
-      ...["system opening", "user a", "assistant A.", "user [This message was removed.]", "assistant B."],
-      ...["user y", "user z"],
-    ]);
-  });
-});
 
 describe("a chat's history", () => {
   it("has the SDK's own items of a step with parallel calls, after its turn broke off and on a regenerate", async () => {
@@ -387,7 +274,7 @@ describe("a message with after", () => {
     const { chats, play, input, shown } = openChats([["1"], ["2"], ["1b"], ["3"], ["4"], ["5"]]);
     for (const content of ["one", "two"]) await play(text(content));
     const [first] = await chats.turns("c");
-    await play(again("one"));
+    await play({ ...again("one"), lastSeen: "two" });
     await play({ ...text("three"), after: ["one", first.id, "forged"] });
     expect([input(), (await shown()).length]).to.deep.equal([["user one", "assistant 1", "user three"], 2]);
     await play({ ...text("four"), after: ["one", first.id, "two"] });
@@ -574,15 +461,14 @@ describe("a chat's pause", () => {
     expect((await play(text("one"))).at(-1)).to.deep.include({ type: "completed", interruptions: [] });
   });
 
-  it("that is left with a result which the provider refuses has that result set aside", async () => {
-    const { play } = openChats([[call("locate", "b1")], ["ok"]], {
+  it("that is left with a result which the provider refuses goes on without that result", async () => {
+    const { play, input } = openChats([[call("locate", "b1")], ["ok"]], {
       tools: [locate()],
       provider: { maxLength: 4000 },
     });
     await play(text("one"));
-    await play({ ...text("two"), ...result("x".repeat(5000)) });
-    await play(text("three"));
-    expect(textOf(await play(text("four")))).to.equal("ok");
+    expect(textOf(await play({ ...text("two"), ...result("x".repeat(5000)) }))).to.equal("ok");
+    expect(input().join()).to.match(/^user one,call locate,result This tool ran, .*,user two$/);
   });
 });
 
@@ -661,7 +547,7 @@ describe("append", () => {
       ]).to.deep.equal([undefined, "already_answered"]);
       await play(text("two"));
       expect(agent.model.requests[0].input).to.have.length(items.length + 2);
-      await play({ message: turns[1].message, replace: true });
+      await play({ message: turns[1].message, replace: true, lastSeen: "two" });
       expect(agent.model.requests[1].input.at(-1)).to.deep.equal(result);
     }
   });

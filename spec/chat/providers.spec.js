@@ -12,11 +12,11 @@ import { MAX_BODY, providerNames, strictProvider } from "../support/strict-provi
 const { PROPERTY_SEED = 1, PROPERTY_RUNS = 80 } = process.env;
 const HALF = "😀"[0];
 const HUGE = "x".repeat(MAX_BODY);
-const REJECTIONS = [400, 413, 415, 422];
-const OUTAGES = [401, 403, 404, 408, 429, 502, 503, 529];
+const REJECTIONS = [400, 403, 404, 413, 415, 422];
+const OUTAGES = [401, 402, 408, 429, 502, 503, 529];
 
-/** Each message and each tool's output has a mark, such as `<7>`, by which it is found in a request's body. */
-const marksIn = (text) => text.match(/<\d+>/g) ?? [];
+/** Each message and each tool's output has a mark, such as `<7>`, and each call a number, to find it by in a request. */
+const marksIn = (text) => text.replaceAll(/"n\\?":(\d+)/g, "<$1>").match(/<\d+>/g) ?? [];
 const withFile = (text, part) => [{ type: "input_text", text }, part];
 const MESSAGES = {
   plain: (mark) => mark,
@@ -73,8 +73,8 @@ const move = fc.record({
 
 /** A chat on a real adapter, with tools of every kind and four specialists. */
 function openChat(providerName) {
-  let [count, turnStart] = [0, 0];
-  const state = { answers: [], marks: [], ran: [], stopping: [], errors: [] };
+  let count = 0;
+  const state = { answers: [], marks: [], ran: [], stopping: [], errors: [], runs: [] };
   const newMark = () => state.marks[state.marks.push(`<${++count}>`) - 1];
   const stop = () => state.stopping.push(chats.cancel("c"));
   const { model, requests } = strictProvider(providerName, () => {
@@ -118,26 +118,20 @@ function openChat(providerName) {
     agent,
     storage: new Map(),
     emitToolCalls: true,
-    onError(error) {
-      state.errors.push(error);
-      // The adapter for Claude refuses a file by itself, so that request never reaches `fetch`.
-      if (error.name === "AI_UnsupportedFunctionalityError")
-        requests.push({ text: state.marks.join(), broken: [], end: "thrown" });
-    },
+    onError: (error) => state.errors.push(error),
   });
 
   /** Resolves with the last record of the answer. */
   async function send(request, answers = []) {
     state.answers = [...answers];
-    if (request.replace)
-      requests.push({ text: state.marks.slice(turnStart).join(), broken: [], end: "regenerated" });
+    const before = requests.length;
     const records = await collect(await chats.send("c", request));
     await new Promise(setImmediate);
     await Promise.all(state.stopping.splice(0));
+    state.runs.push(requests.slice(before));
     return records.at(-1);
   }
   function newMessage(kind) {
-    turnStart = state.marks.length;
     return { id: `m${++count}`, content: MESSAGES[kind](kind === "onlyPdf" || newMark()) };
   }
   return { state, requests, send, newMessage, newMark };
@@ -165,19 +159,25 @@ function answerPause(waiting, how, newMark) {
   return { ...(decisions.length > 0 && { decisions }), ...(results.length > 0 && { results }) };
 }
 
-/** The marks that may be set aside: those that were new in a rejected request, or in two that failed without an outage. */
-function mayBeSetAside(requests) {
-  const [answered, failures] = [new Set(), new Map()];
-  for (const { text, end } of requests) {
-    if (OUTAGES.includes(end) || end === "offline" || end === "stalled") continue;
-    for (const mark of marksIn(text)) {
-      if (end === "answered") answered.add(mark);
-      else if (end === "regenerated") answered.delete(mark);
-      else if (!answered.has(mark))
-        failures.set(mark, (failures.get(mark) ?? 0) + (REJECTIONS.includes(end) ? 2 : 1));
-    }
-  }
-  return [...failures.keys()].filter((mark) => failures.get(mark) >= 2);
+const hasFailed = ({ end }) => end === "thrown" || (typeof end === "number" && !OUTAGES.includes(end));
+
+/** The marks that two runs had in a first request that failed, and not in the first request that the provider took. */
+function withEvidenceTwice(runs) {
+  const evidence = runs.flatMap((requests) => {
+    const taken = requests.find((request) => !hasFailed(request));
+    if (!taken || typeof taken.end !== "string" || taken.end === "offline") return [];
+    const kept = marksIn(taken.text);
+    return [...new Set(marksIn(requests[0].text))].filter((mark) => !kept.includes(mark));
+  });
+  return evidence.filter((mark, index) => evidence.indexOf(mark) < index);
+}
+
+/** One later try does without all earlier reasoning on purpose, in case the provider no longer knows it. */
+function brokenRules(request, index, requests) {
+  const isLaterTry = index > 0 && hasFailed(requests[index - 1]);
+  return request.broken.filter(
+    (rule) => !isLaterTry || rule !== "the last calls without their thinking block",
+  );
 }
 
 async function play(providerName, moves) {
@@ -192,23 +192,22 @@ async function play(providerName, moves) {
       last = await send({ message }, answers);
     }
   }
-  for (let tries = 0; tries < 3; tries++) {
-    last = await send({ message: newMessage("plain") });
-    if (last.type === "completed") break;
-  }
-  const story = `${requests.map(({ end }) => end)}\n${state.errors.join("\n")}\n`;
+  const endings = [];
+  do endings.push((await send({ message: newMessage("plain") })).type);
+  while (state.runs.at(-1).length > 1 && endings.length < 10);
+
+  const story = `${state.runs.map((run) => run.map(({ end }) => end)).join(" | ")}\n${state.errors.join("\n")}\n`;
   const brief = ({ text = "" } = {}) => story + text.replaceAll(HUGE, "HUGE").replace(/"tools":\[.*/, "");
-  for (const request of requests) expect(request.broken, brief(request)).to.deep.equal([]);
+  for (const run of state.runs)
+    for (const [index, request] of run.entries())
+      expect(brokenRules(request, index, run), brief(request)).to.deep.equal([]);
   const final = requests.at(-1);
-  expect(last.type, `the third plain message's ending: ${brief(final)}`).to.equal("completed");
+  expect([...new Set(endings)], `the plain messages' endings: ${brief(final)}`).to.deep.equal(["completed"]);
+  expect(state.runs.at(-1), `the last turn's requests: ${brief(final)}`).to.have.length(1);
   expect(state.ran, "the calls that ran").to.deep.equal([...new Set(state.ran)]);
-  const known = [...marksIn(final.text), ...mayBeSetAside(requests)];
-  expect(
-    state.marks.filter((mark) => !known.includes(mark)),
-    `lost messages and results: ${brief(final)}`,
-  ).to.deep.equal([]);
-  const untold = state.ran.filter((n) => !new RegExp(`"n\\\\?":${n}\\b`).test(final.text));
-  expect(untold, `calls that ran and that the model is not told of: ${brief(final)}`).to.deep.equal([]);
+  const known = [...marksIn(final.text), ...withEvidenceTwice(state.runs)];
+  const lost = [...state.marks, ...state.ran.map((n) => `<${n}>`)].filter((mark) => !known.includes(mark));
+  expect(lost, `lost messages, calls and results: ${brief(final)}`).to.deep.equal([]);
 }
 
 describe("a chat with failures, Stops, pauses, regenerates and handoffs", () => {

@@ -117,8 +117,9 @@ export const MAX_BODY = 40_000;
 
 /**
  * Returns a real adapter's `model`, and its `requests`, each `{ text, broken, end }`. `broken` names the rules that
- * the body breaks. `end` is a status, "answered", "offline", "cut" or "stalled". `next()` says how to answer: with
- * `{ status }`, `{ offline: true }`, or `{ reply }`. With `share`, only that share of the reply's events is sent, and
+ * the body breaks. `end` is a status, "answered", "offline", "cut" or "stalled". `next(request, body)` says how to
+ * answer: with `{ status }`, `{ offline: true }`, `{ fail }`, which is called in place of `fetch`, or `{ reply }`.
+ * With `share`, only that share of the reply's events is sent, and
  * then the connection breaks, or with `stall` it stays open and that function is called.
  */
 export function strictProvider(name, next) {
@@ -131,7 +132,11 @@ export function strictProvider(name, next) {
     const findings = { ...rules(body, replies), "half a surrogate pair": hasHalfPair(body) };
     const request = { text, broken: Object.keys(findings).filter((rule) => findings[rule]) };
     requests.push(request);
-    const planned = next();
+    const planned = next(request, body);
+    if (planned.fail) {
+      request.end = "failed";
+      return planned.fail();
+    }
     // An outage hides whatever else is wrong with a request.
     const status = planned.status ?? refusalOf(request, name);
     request.end = planned.offline ? "offline" : status;
@@ -169,7 +174,22 @@ export function strictProvider(name, next) {
     return new Response(new ReadableStream(source), { headers: { "content-type": "text/event-stream" } });
   }
 
-  return { model: connect(fetch), requests };
+  return { model: noteThrows(connect(fetch), requests), requests };
+}
+
+/** The adapter for Claude refuses a file by itself, so that request never reaches `fetch`. Its `end` is "thrown". */
+function noteThrows(model, requests) {
+  const stream = model.getStreamedResponse.bind(model);
+  model.getStreamedResponse = async function* (request) {
+    try {
+      yield* stream(request);
+    } catch (error) {
+      if (error.name === "AI_UnsupportedFunctionalityError")
+        requests.push({ text: JSON.stringify(request.input), broken: [], end: "thrown" });
+      throw error;
+    }
+  };
+  return model;
 }
 
 function refusalOf({ text, broken }, name) {

@@ -35,7 +35,8 @@ export async function inputOfPause(chat: Snapshot, turn: Turn): Promise<AgentInp
 export function isLeftOut(turn: Turn, latest: Turn): boolean {
   if (turn.message && turn.end && !isMessageUsable(turn)) return true;
   return [latest.leftOut.forGood, latest.leftOut.lately].some(
-    (omission) => turn.number <= lastOldest(omission) || omission.parts?.some((part) => part.turn === turn.number),
+    (omission) =>
+      turn.number <= lastOldest(omission) || omission.parts?.some((part) => part.turn === turn.number),
   );
 }
 

@@ -55,7 +55,10 @@ export async function importedTurns(
       const facts: Fact[] = [{ type: "turn", id: randomUUID(), time, parent, message, lastAgent }];
       facts.push(...factsTakenOver(latest, undefined), { type: "checked" });
       if (ownItems.length > 0) facts.push({ type: "step" }, { type: "items", items: ownItems });
-      facts.push({ type: "sent", lines: linesToShow(ownItems, settings) }, { type: "end", status: "completed" });
+      facts.push(
+        { type: "sent", lines: linesToShow(ownItems, settings) },
+        { type: "end", status: "completed" },
+      );
       return { facts };
     });
 }
@@ -84,10 +87,12 @@ function checkCalls(items: AgentInputItem[]): void {
     if (needsResult(item)) open.set(readCall(item)?.callId, index);
     if (!isResult(item)) continue;
     const hadCall = open.delete(readResult(item)?.call.callId);
-    if (!hadCall) throw new TypeError(`items[${index}] is the result of a call that is not before it in its turn.`);
+    if (!hadCall)
+      throw new TypeError(`items[${index}] is the result of a call that is not before it in its turn.`);
   }
   const [unanswered] = open.values();
-  if (unanswered !== undefined) throw new TypeError(`items[${unanswered}] is a call with no result in its turn.`);
+  if (unanswered !== undefined)
+    throw new TypeError(`items[${unanswered}] is a call with no result in its turn.`);
 }
 
 function splitAtMessages(items: AgentInputItem[]): ImportedTurn[] {

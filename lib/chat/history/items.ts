@@ -18,7 +18,13 @@ const RESULT_LEFT_OUT =
 /** Providers refuse a tool call that follows no user's message. */
 const REMOVED = "[This message was removed.]";
 
-const CALLS_WITH_RESULTS = new Set(["function_call", "shell_call", "apply_patch_call", "computer_call", "program"]);
+const CALLS_WITH_RESULTS = new Set([
+  "function_call",
+  "shell_call",
+  "apply_patch_call",
+  "computer_call",
+  "program",
+]);
 
 /** Returns a turn's items. @param without the parts of this turn that are left out. */
 export function turnItems(turn: Turn, without: Part[] = []): AgentInputItem[] {
@@ -30,7 +36,8 @@ export function turnItems(turn: Turn, without: Part[] = []): AgentInputItem[] {
   if (!turn.message) return steps;
 
   const lacks = (kind: Part["kind"]) => without.some((part) => part.kind === kind);
-  if (!isMessageUsable(turn) || lacks("message")) return steps.length > 0 ? [userMessage(REMOVED), ...steps] : [];
+  if (!isMessageUsable(turn) || lacks("message"))
+    return steps.length > 0 ? [userMessage(REMOVED), ...steps] : [];
   const { content } = turn.message;
   return [userMessage(lacks("files") ? withoutFiles(content) : content), ...steps];
 }
@@ -62,7 +69,12 @@ export function hasFiles(content: UserMessageItem["content"]): boolean {
 
 /** Returns an assistant's message with this text. */
 export function assistantMessage(text: string): AgentInputItem {
-  return { type: "message", role: "assistant", status: "completed", content: [{ type: "output_text", text }] };
+  return {
+    type: "message",
+    role: "assistant",
+    status: "completed",
+    content: [{ type: "output_text", text }],
+  };
 }
 
 /** Distinguishes a system item from every other item. */
@@ -165,7 +177,9 @@ function idAnsweredBy(item: AgentInputItem): string | undefined {
 }
 
 function isMcpRequest(item: AgentInputItem): boolean {
-  return item.type === "hosted_tool_call" && (item.providerData?.type ?? item.name) === "mcp_approval_request";
+  return (
+    item.type === "hosted_tool_call" && (item.providerData?.type ?? item.name) === "mcp_approval_request"
+  );
 }
 
 function toCall(call: AgentInputItem): ToolCall {

@@ -57,15 +57,28 @@ export interface LeftOut {
 /** The record of a branch on which nothing is left out. */
 export const NOTHING_LEFT_OUT: LeftOut = { forGood: {}, lately: {}, doubts: [] };
 
+/** The tries of a turn that was answered. */
+export interface Contrast {
+  answeredWithout: Omission;
+  /** All that any of the failed tries did without. */
+  failedWithout: Omission;
+  /** How the last of those failed. */
+  failure: Failure | undefined;
+}
+
 /**
  * Returns the record after a try was answered. Only the contrast is evidence: what that try did without, although
  * every try that failed had it.
- *
- * @param failedWithout all that any of the failed tries did without.
  */
-export function weighEvidence(before: LeftOut, answeredWithout: Omission, failedWithout: Omission): LeftOut {
+export function weighEvidence(
+  before: LeftOut,
+  { answeredWithout, failedWithout, failure }: Contrast,
+): LeftOut {
   const contrast = difference(answeredWithout, failedWithout);
-  const confirmed = before.doubts.map((doubt) => intersection(doubt, contrast));
+  // A provider that fails at random soon gives a 500 twice in a row, and that must not cost turns which it has taken.
+  const isDefinite = failure?.kind === "request" || failure?.kind === "too_large";
+  const confirming = isDefinite ? contrast : { ...contrast, oldest: undefined };
+  const confirmed = before.doubts.map((doubt) => intersection(doubt, confirming));
   const forGood = union(before.forGood, ...confirmed);
 
   // Each kind is a doubt of its own, so that the next turn can find out which of them it needs.
@@ -82,11 +95,11 @@ export function allOf({ forGood, lately }: LeftOut): Omission {
   return union(forGood, lately);
 }
 
-/** Returns the record without what it says of the turns after this number. */
+/** Returns the record without the parts of the turns after this number. */
 export function upToTurn({ forGood, lately, doubts }: LeftOut, last: number): LeftOut {
-  const trim = (omission: Omission): Omission => ({
+  // Only a part can belong to the turn whose record this is.
+  const trim = (omission: Omission) => ({
     ...omission,
-    stateThrough: omission.stateThrough && Math.min(omission.stateThrough, last),
     parts: omission.parts?.filter(({ turn }) => turn <= last),
   });
   return {

@@ -35,13 +35,20 @@ function withoutIds({ id: _id, ...item }: AgentInputItem & { id?: string }): Age
 
 function withoutStateKeys(fields: Record<string, unknown>): Record<string, unknown> {
   const kept = Object.entries(fields).filter(([key]) => !STATE_KEYS.has(key));
-  return Object.fromEntries(kept.map(([key, value]) => [key, isRecord(value) ? withoutStateKeys(value) : value]));
+  return Object.fromEntries(
+    kept.map(([key, value]) => [key, isRecord(value) ? withoutStateKeys(value) : value]),
+  );
 }
 
-function withoutFileCitations<TPart extends { providerData?: Record<string, unknown> | undefined }>(part: TPart): TPart {
+function withoutFileCitations<TPart extends { providerData?: Record<string, unknown> | undefined }>(
+  part: TPart,
+): TPart {
   const annotations = part.providerData?.annotations;
   if (!Array.isArray(annotations)) return part;
-  return { ...part, providerData: { ...part.providerData, annotations: annotations.filter((each) => !each?.file_id) } };
+  return {
+    ...part,
+    providerData: { ...part.providerData, annotations: annotations.filter((each) => !each?.file_id) },
+  };
 }
 
 /** A call that the provider ran cannot be sent without its id. It may have had an effect, so the model is told of it. */

@@ -38,7 +38,13 @@ const sizeByItems = new WeakMap<AgentInputItem[], number>();
 
 /** Returns a turn as its first run found it, at any later time too. */
 export function atStart(turn: Turn): Turn {
-  return { ...turn, steps: turn.steps.slice(0, turn.keptSteps), isChecked: true, end: undefined, asked: undefined };
+  return {
+    ...turn,
+    steps: turn.steps.slice(0, turn.keptSteps),
+    isChecked: true,
+    end: undefined,
+    asked: undefined,
+  };
 }
 
 /**
@@ -55,8 +61,7 @@ export async function selectHistory(source: TurnSource, own: Turn, without: Omis
     const isInvalid = items.some(isSignedReasoning) && !hasSameHistory(turn, startsAfter, without);
     return { turn, items: isInvalid ? items.filter((item) => !isSignedReasoning(item)) : items };
   });
-  const ownItems = turnItems(own, partsByTurn.get(own.number));
-  const current = { turn: own, items: own.number <= stateOf(without) ? withoutState(ownItems) : ownItems };
+  const current = { turn: own, items: turnItems(own, partsByTurn.get(own.number)) };
 
   const given = [...systemOnly, ...earlier, current];
   const size = given.reduce((sum, { items }) => sum + sizeOfItems(source, items), 0);
@@ -71,7 +76,12 @@ export function sizeOfItems(source: TurnSource, items: AgentInputItem[]): number
 }
 
 /** Reads back up to the oldest turns that are left out, or until `maxHistoryTurns` or a compaction makes it full. */
-async function readEarlier(source: TurnSource, own: Turn, without: Omission, partsByTurn: Map<number, Part[]>) {
+async function readEarlier(
+  source: TurnSource,
+  own: Turn,
+  without: Omission,
+  partsByTurn: Map<number, Part[]>,
+) {
   const turns: GivenTurn[] = [];
   let room = own.maxHistoryTurns ?? Infinity;
   let startsAfter = own.parent;

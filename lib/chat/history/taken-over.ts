@@ -34,7 +34,9 @@ function keptFacts(regenerated: Turn): Fact[] {
 /** Returns the items of each step up to the last call that has run, or may have. */
 function keptSteps(turn: Turn): AgentInputItem[][] {
   const steps = turn.steps.map((_, index) => stepItems(turn, index));
-  const last = steps.findLastIndex((items, index) => items.some((item) => mustBeKept(item, turn.steps[index] as Step)));
+  const last = steps.findLastIndex((items, index) =>
+    items.some((item) => mustBeKept(item, turn.steps[index] as Step)),
+  );
   const lastItems = steps[last];
   if (!lastItems) return [];
   return [...steps.slice(0, last), lastItems.slice(0, lastItems.findLastIndex(readResult) + 1)];

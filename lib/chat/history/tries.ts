@@ -15,7 +15,14 @@ import {
   union,
   weighEvidence,
 } from "./left-out.js";
-import { atStart, type GivenTurn, type Selection, selectHistory, sizeOfItems, type TurnSource } from "./selection.js";
+import {
+  atStart,
+  type GivenTurn,
+  type Selection,
+  selectHistory,
+  sizeOfItems,
+  type TurnSource,
+} from "./selection.js";
 import { findUnaccepted } from "./unaccepted.js";
 
 /** The most requests that follow the first. */
@@ -25,7 +32,14 @@ const MORE_REQUESTS = 5;
 const MAX_HISTORY_SIZE = 64 * 2 ** 20;
 
 /** By how many requests are left: the share of the history that each of them keeps, before one keeps nothing. */
-const SHARES_TO_KEEP = [[], [], [1 / 2], [3 / 4, 1 / 4], [3 / 4, 1 / 2, 1 / 8], [3 / 4, 1 / 2, 1 / 4, 1 / 16]];
+const SHARES_TO_KEEP = [
+  [],
+  [],
+  [1 / 2],
+  [3 / 4, 1 / 4],
+  [3 / 4, 1 / 2, 1 / 8],
+  [3 / 4, 1 / 2, 1 / 4, 1 / 16],
+];
 
 /** Gives a turn's inputs one after the other. */
 export class Tries {
@@ -51,7 +65,9 @@ export class Tries {
   async first(): Promise<AgentInputItem[]> {
     const input = await this.next();
     if (input) return input;
-    throw new RangeError("The chat's system items and this turn's own calls are over 64 Mi characters in all.");
+    throw new RangeError(
+      "The chat's system items and this turn's own calls are over 64 Mi characters in all.",
+    );
   }
 
   /** Resolves with the loaded input of the next try, or with `undefined` if none is left. */
@@ -89,7 +105,12 @@ export class Tries {
     const evidence = this.#evidence.length > 0 ? this.#evidence : undefined;
     const answered: Fact = { type: "answered", startsAfter: selection?.startsAfter || undefined, evidence };
     if (!evidence && isEmpty(leftOut.lately)) return [answered];
-    return [answered, { type: "left_out", ...weighEvidence(leftOut, without, this.#failedWithout) }];
+    const contrast = {
+      answeredWithout: without,
+      failedWithout: this.#failedWithout,
+      failure: evidence?.at(-1)?.failure,
+    };
+    return [answered, { type: "left_out", ...weighEvidence(leftOut, contrast) }];
   }
 
   /** Yields what each try does without. A try also lacks what those before it lacked, unless a comment says otherwise. */
@@ -110,7 +131,7 @@ export class Tries {
       yield without;
     }
     // Some providers need the reasoning of a tool loop that is not over, so the later tries have it again.
-    if (!this.#wasRefused()) yield union(without, { stateThrough: this.#turn.number });
+    if (!this.#wasRefused()) yield union(without, { stateThrough: this.#turn.parent });
 
     const withParts = without;
     const { failed, all } = await findUnaccepted(this.#source, this.#turn);
@@ -132,7 +153,8 @@ export class Tries {
   /** The turn before may have gone from far too much to far too little. This yields what lies between. */
   async *#fewerOldestThan(doubt: Doubt, without: Omission): AsyncGenerator<Omission> {
     const selection = await this.#select(without);
-    const sizeAfter = (number: number) => this.#sizeOf(selection.earlier.filter(({ turn }) => turn.number > number));
+    const sizeAfter = (number: number) =>
+      this.#sizeOf(selection.earlier.filter(({ turn }) => turn.number > number));
     const failedSize = Math.min(sizeAfter(doubt.failedThrough ?? 0), MAX_HISTORY_SIZE);
     // One request is left for the doubt itself, and one for a try without everything.
     for (const share of SHARES_TO_KEEP[Math.max(this.#requestsLeft - 1, 0)] ?? []) {

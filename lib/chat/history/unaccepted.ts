@@ -64,7 +64,8 @@ function addTurn(waiting: Part[], turn: Turn): void {
 /** A refusal is a response with nothing in it, or with a part of that type. */
 function isAnswer(items: AgentInputItem[]): boolean {
   return items.some((item) => {
-    if ("role" in item && item.role === "assistant") return item.content.some(({ type }) => type !== "refusal");
+    if ("role" in item && item.role === "assistant")
+      return item.content.some(({ type }) => type !== "refusal");
     return item.type !== "reasoning";
   });
 }

@@ -34,13 +34,17 @@ export async function chooseLauncher(
   runOptions: Launcher["runOptions"],
 ): Promise<Launcher> {
   const { context } = runOptions;
-  const chosen: unknown = typeof choose === "function" ? await choose({ chatId, context, lastAgent }) : choose;
+  const chosen: unknown =
+    typeof choose === "function" ? await choose({ chatId, context, lastAgent }) : choose;
   if (!isAgent(chosen)) {
-    throw new TypeError(`The agent function must return an Agent, not ${chosen === null ? null : typeof chosen}.`);
+    throw new TypeError(
+      `The agent function must return an Agent, not ${chosen === null ? null : typeof chosen}.`,
+    );
   }
   // A regenerate goes on with the agent that had the turn, if the chosen agent can still hand off to that.
   const agent = findReachable(chosen, firstAgent) ?? chosen;
-  const hasInputGuardrails = agent.inputGuardrails.length > 0 || Boolean(runner?.config.inputGuardrails?.length);
+  const hasInputGuardrails =
+    agent.inputGuardrails.length > 0 || Boolean(runner?.config.inputGuardrails?.length);
   return { sdk: await sdkOf(agent), agent, runner, runOptions, hasInputGuardrails };
 }
 

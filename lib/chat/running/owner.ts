@@ -49,7 +49,9 @@ export async function startRun(
   const leased = { ...own, facts: [...own.facts, ...checked], leaseMs: instance.leaseMs };
 
   const owned = new OwnedRun(instance, { chatId, turn, meta });
-  const reserved = instance.lineStore.reserve(owned.runId, (because, reason) => owned.delivery.cancel(because, reason));
+  const reserved = instance.lineStore.reserve(owned.runId, (because, reason) =>
+    owned.delivery.cancel(because, reason),
+  );
   const takenAt = performance.now();
   let appended: Appended | undefined;
   try {
@@ -118,10 +120,16 @@ export class OwnedRun {
     this.#instance.owned.set(this.runId, this);
 
     const leftFacts = left.flatMap(({ facts }) => facts);
-    const source = leftFacts.length > 0 ? withLatest(chat, addFacts(copyTurn(chat.latest as Turn), leftFacts)) : chat;
+    const source =
+      leftFacts.length > 0 ? withLatest(chat, addFacts(copyTurn(chat.latest as Turn), leftFacts)) : chat;
     const tries = new Tries(source, this.turn);
     const launching = { ...launcher, lease, delivery };
-    const trying: Trying = { lease, delivery, tries, start: (input) => launch(launching, input, tries.factsOfAnswer()) };
+    const trying: Trying = {
+      lease,
+      delivery,
+      tries,
+      start: (input) => launch(launching, input, tries.factsOfAnswer()),
+    };
     let first: Try;
     try {
       const isResume = this.turn.runs.length > 1;
@@ -152,7 +160,9 @@ export class OwnedRun {
   async #endUnstarted(error: Error): Promise<void> {
     const { runs, lines } = this.turn;
     const asked = runs.length > 1 ? interruptionsIn(lines.at(-1)).filter(({ inBrowser }) => !inBrowser) : [];
-    const notRun = asked.map((call): Line => [{ type: "tool_output", item: nameOf(call), status: "not_run" }]);
+    const notRun = asked.map(
+      (call): Line => [{ type: "tool_output", item: nameOf(call), status: "not_run" }],
+    );
     const lastLines: Line[] = [...notRun, [maskedError("run_failed")]];
     this.#lease.add({ type: "sent", lines: [...lastLines] });
     this.#lease.add({ type: "end", status: "failed", neverStarted: true });

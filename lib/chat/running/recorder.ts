@@ -119,7 +119,8 @@ export class Recorder {
     let pause: Pause | undefined;
     try {
       // A pause that `onEnd` or the log has turned into an error is never shown.
-      if (approvals && event.type === "completed") pause = toPause(this.#run.result, approvals, this.#options.input);
+      if (approvals && event.type === "completed")
+        pause = toPause(this.#run.result, approvals, this.#options.input);
     } catch (thrown) {
       await save([maskedError("run_failed")]);
       throw thrown;
@@ -221,7 +222,10 @@ type ModelData = Awaited<ReturnType<CallModelInputFilter>>;
 /** Calls the user's filter as the SDK would, and cleans what it gives. */
 async function applyFilter(filter: CallModelInputFilter, request: Parameters<CallModelInputFilter>[0]) {
   const { input } = request.modelData;
-  const modelData = { ...request.modelData, input: filter.preserveInputIdentity ? input : structuredClone(input) };
+  const modelData = {
+    ...request.modelData,
+    input: filter.preserveInputIdentity ? input : structuredClone(input),
+  };
   const filtered = await filter({ ...request, modelData });
   // The SDK says what is wrong with any other result.
   return Array.isArray(filtered?.input) ? { ...filtered, input: cleanItems(filtered.input) } : filtered;

@@ -29,12 +29,14 @@ export async function tryUntilAnswered(first: Try, trying: Trying): Promise<Verd
   let ending = firstEnding;
   while (isWorthAnotherTry(last, ending)) {
     const next = await startNext(last, failureOf(ending) as Failure, trying);
-    if (!next) return conclude(last, trying.delivery.haltedEnding() ?? firstEnding, failureOf(firstEnding), trying);
+    if (!next)
+      return conclude(last, trying.delivery.haltedEnding() ?? firstEnding, failureOf(firstEnding), trying);
     last = next;
     ending = await next.run.ended;
   }
   // An outage hides whether a later try would have helped, so the turn fails as it would have without that try.
-  const isHidden = ending.status === "failed" && failureKindOf(ending.error) && last.recorder.isUnanswered(ending);
+  const isHidden =
+    ending.status === "failed" && failureKindOf(ending.error) && last.recorder.isUnanswered(ending);
   if (isHidden) ending = firstEnding;
   return conclude(last, ending, failureOf(ending), trying);
 }

@@ -2,9 +2,17 @@
 import type { AgentInputItem } from "@openai/agents";
 import type { ChatMessage, PageResult } from "../../protocols/requests.js";
 import type { RunView } from "../../wire/view.js";
+import {
+  type Evidence,
+  type Failure,
+  type LeftOut,
+  NOTHING_LEFT_OUT,
+  type Part,
+} from "../history/left-out.js";
 import type { Pause } from "../running/pause.js";
-import { type Evidence, type Failure, type LeftOut, NOTHING_LEFT_OUT, type Part } from "../history/left-out.js";
 import { type Answers, answerPause, type Line, type PauseEnding } from "./turn-lines.js";
+
+export type { Answers };
 
 /** What is known of a turn when it begins. */
 export interface TurnStart {
@@ -213,7 +221,8 @@ function addAnswers(turn: Turn, answers: Answers, ending: PauseEnding): void {
   const callIds = (turn.asked?.approvals ?? [])
     .filter(({ approvalId }) => rejections.some((rejection) => rejection.approvalId === approvalId))
     .map(({ callId }) => callId);
-  if (callIds.length > 0) changeLastStep(turn, ({ rejected = [] }) => ({ rejected: rejected.concat(callIds) }));
+  if (callIds.length > 0)
+    changeLastStep(turn, ({ rejected = [] }) => ({ rejected: rejected.concat(callIds) }));
   if (turn.asked) turn.asked = { ...turn.asked, ...answers };
   const lastLine = turn.lines.pop();
   turn.lines.push(...answerPause(lastLine, answers, ending));
