@@ -38,10 +38,12 @@ export interface Evidence {
   failure: Failure;
 }
 
-/** An omission for which there has been evidence once. */
+/** An omission for which there is evidence, but not enough yet. */
 export interface Doubt extends Omission {
   /** With `oldest`: it was not enough to do without the turns up to this number. */
   failedThrough?: number | undefined;
+  /** With `oldest`: in how many turns in a row one of the failures may have been chance, as a 500 may. */
+  weakCount?: number | undefined;
 }
 
 /** All that the history of a branch lacks. */
@@ -57,13 +59,18 @@ export interface LeftOut {
 /** The record of a branch on which nothing is left out. */
 export const NOTHING_LEFT_OUT: LeftOut = { forGood: {}, lately: {}, doubts: [] };
 
+/**
+ * A provider that fails at random soon gives a 500 in two turns in a row, and that must not cost the turns which it
+ * has taken before. So those go for good only once such weak evidence has come this often.
+ */
+const ENOUGH_WEAK_EVIDENCE = 5;
+
 /** The tries of a turn that was answered. */
 export interface Contrast {
   answeredWithout: Omission;
   /** All that any of the failed tries did without. */
   failedWithout: Omission;
-  /** How the last of those failed. */
-  failure: Failure | undefined;
+  failures: Failure[];
 }
 
 /**
@@ -72,20 +79,28 @@ export interface Contrast {
  */
 export function weighEvidence(
   before: LeftOut,
-  { answeredWithout, failedWithout, failure }: Contrast,
+  { answeredWithout, failedWithout, failures }: Contrast,
 ): LeftOut {
   const contrast = difference(answeredWithout, failedWithout);
-  // A provider that fails at random soon gives a 500 twice in a row, and that must not cost turns which it has taken.
-  const isDefinite = failure?.kind === "request" || failure?.kind === "too_large";
-  const confirming = isDefinite ? contrast : { ...contrast, oldest: undefined };
-  const confirmed = before.doubts.map((doubt) => intersection(doubt, confirming));
-  const forGood = union(before.forGood, ...confirmed);
+  const isWeak = failures.some(({ kind }) => kind === "either" || kind === "unknown");
+  const weakBefore = before.doubts.find(({ oldest }) => oldest)?.weakCount ?? 0;
+  const weakCount = isWeak ? weakBefore + 1 : undefined;
+  const sparesOldest = weakCount !== undefined && weakCount < ENOUGH_WEAK_EVIDENCE;
+  const confirming = sparesOldest ? { ...contrast, oldest: undefined } : contrast;
+  const forGood = union(before.forGood, ...before.doubts.map((doubt) => intersection(doubt, confirming)));
 
   // Each kind is a doubt of its own, so that the next turn can find out which of them it needs.
   const { oldest, stateThrough, parts } = difference(contrast, forGood);
-  const newDoubts = [{ oldest, failedThrough: failedWithout.oldest?.through }, { stateThrough }, { parts }];
+  const newDoubts = [
+    { oldest, failedThrough: failedWithout.oldest?.through, weakCount },
+    { stateThrough },
+    { parts },
+  ];
   const untested = difference(answeredWithout, contrast);
-  const oldDoubts = before.doubts.map((doubt) => difference(intersection(doubt, untested), forGood));
+  const oldDoubts = before.doubts.map((doubt) => ({
+    ...doubt,
+    ...difference(intersection(doubt, untested), forGood),
+  }));
   const doubts = [...newDoubts, ...oldDoubts].filter((doubt) => !isEmpty(doubt));
   return { forGood, lately: difference(answeredWithout, forGood), doubts };
 }

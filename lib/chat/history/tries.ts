@@ -105,11 +105,8 @@ export class Tries {
     const evidence = this.#evidence.length > 0 ? this.#evidence : undefined;
     const answered: Fact = { type: "answered", startsAfter: selection?.startsAfter || undefined, evidence };
     if (!evidence && isEmpty(leftOut.lately)) return [answered];
-    const contrast = {
-      answeredWithout: without,
-      failedWithout: this.#failedWithout,
-      failure: evidence?.at(-1)?.failure,
-    };
+    const failures = this.#evidence.map(({ failure }) => failure);
+    const contrast = { answeredWithout: without, failedWithout: this.#failedWithout, failures };
     return [answered, { type: "left_out", ...weighEvidence(leftOut, contrast) }];
   }
 
@@ -121,6 +118,8 @@ export class Tries {
     // What helped in the turn before is the likeliest to help again.
     for (const doubt of this.#turn.leftOut.doubts) {
       if (this.#wasRefused() && !doubt.parts) continue;
+      // A try with less left out may have failed by chance then, so those are made again.
+      if (doubt.weakCount) continue;
       if (doubt.oldest) yield* this.#fewerOldestThan(doubt, without);
       without = union(without, doubt);
       yield without;
