@@ -5,7 +5,7 @@ import { UnixLocalSandboxClient } from "@openai/agents/sandbox/local";
 import { expect } from "chai";
 import { browserTool, createChats } from "run-output-stream/chat";
 import { z } from "zod";
-import { decide, text } from "../support/chats.js";
+import { blocks, decide, text } from "../support/chats.js";
 import { setEnv } from "../support/environment.js";
 import { ALL, collect, rejection, until } from "../support/observe.js";
 import { patchedSdk, replaceForTest, useLaterVersion } from "../support/patched-sdk.js";
@@ -50,6 +50,14 @@ describe("a chat on a newer SDK", () => {
     await until(() => stored().includes("function_call"));
     held.open();
     expect((await playing).at(-1).finalOutput).to.equal("Paid.");
+  });
+
+  it("keeps an answer that a guardrail has blocked out of the history, if the last step has another name", async () => {
+    const { makeAgent } = patchedSdk(["next_step_final_output", "next_step_answer"]);
+    const agent = makeAgent([["BLOCKED"], ["Fine."]], { outputGuardrails: blocks("BLOCKED") });
+    const { play, stored } = chatOn(agent);
+    expect((await play(text("hi"))).at(-1).error.code).to.equal("guardrail_tripped");
+    expect(stored()).not.to.include("BLOCKED");
   });
 
   describe("with a browser tool that is given bad arguments", () => {

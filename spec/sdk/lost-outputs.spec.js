@@ -1,12 +1,14 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
 import { ALL, logged, ofType, sent } from "../support/observe.js";
 import { call, deferred, fail, makeTool, nextTurn, start } from "../support/script.js";
 
+/** Resolves after every sibling has ended that takes at most one turn of the event loop. */
+const afterSiblings = () => nextTurn().then(nextTurn);
+
 /** Cancels the run once `pay` has ended, beside a tool that outlasts the grace. */
 function besideStuck(pay, calls = [call("pay", "c1")], others = []) {
   const controller = new AbortController();
-  const stuck = makeTool("stuck", () => sleep(10).then(() => new Promise(() => controller.abort())), {
+  const stuck = makeTool("stuck", () => afterSiblings().then(() => new Promise(() => controller.abort())), {
     allowedCallers: pay.allowedCallers,
   });
   return start(
@@ -16,7 +18,7 @@ function besideStuck(pay, calls = [call("pay", "c1")], others = []) {
   );
 }
 
-describe("a tool that ended in a turn which broke off", () => {
+describe("a tool that ended in a step which broke off", () => {
   const endings = {
     ...Object.fromEntries(
       ["OK: refund issued", "ID: 4711", "Error: none", "AbortError", "aborted", "refunded"].map((text) => [
@@ -50,9 +52,10 @@ describe("a tool that ended in a turn which broke off", () => {
   it("has its text where it returned an object after an abort whose reason cannot be made text", async () => {
     const controller = new AbortController();
     const pay = makeTool("pay", async () => {
-      await sleep(10);
+      await afterSiblings();
       controller.abort(Object.create(null));
-      return sleep(1, { paid: 5 });
+      await nextTurn();
+      return { paid: 5 };
     });
     const result = start(
       [[call("pay", "c1"), call("stuck", "c2")]],
@@ -65,7 +68,7 @@ describe("a tool that ended in a turn which broke off", () => {
   it("has its text where it returned an object, whatever the abort's reason", async () => {
     const controller = new AbortController();
     const stuck = makeTool("stuck", () =>
-      sleep(10).then(() => new Promise(() => controller.abort(Object.create(null)))),
+      afterSiblings().then(() => new Promise(() => controller.abort(Object.create(null)))),
     );
     const result = start(
       [[call("pay", "c1"), call("stuck", "c2")]],

@@ -1,17 +1,42 @@
 // Each test runs a copy of the SDK that has been changed in one way, as a later release might be.
-import { setTimeout as sleep } from "node:timers/promises";
 import { getCurrentSpan, withCustomSpan, withTrace } from "@openai/agents";
 import { expect } from "chai";
 import { reportSubAgent } from "run-output-stream";
+import installedSdk from "../../dist/sdk/installed-sdk.cjs";
 import { EVERYTHING, logged, ofType, rejection, sent, textOf } from "../support/observe.js";
-import { captureWarnings, patchedSdk, useLaterVersion } from "../support/patched-sdk.js";
-import { ask, call, fail, makeTool, nextTurn, passes, start, tripwire } from "../support/script.js";
+import { captureWarnings, patchedSdk, replaceForTest, useLaterVersion } from "../support/patched-sdk.js";
+import { ask, call, fail, gate, makeTool, nextTurn, passes, start, tripwire } from "../support/script.js";
 
 const VERSIONS = /@openai\/agents 0\.99\.0 .* is tested with 0\.19 and 0\.20/;
 const NEW_ERROR = ["An error occurred while running the tool. Please try again.", "The tool has failed."];
 const NEW_ABORT = ['"aborted"', '"cancelled"'];
 const statuses = (records) =>
   ofType(records, "tool_output").map(({ item, status }) => `${item.name} ${status}`);
+
+const eventsInside = (records) => records.flatMap(({ event }) => event ?? []);
+
+/** Returns the status of a tool that has ended when a parallel one throws. */
+async function playBeforeThrow({ makeAgent, makeTool, stream }, execute) {
+  const tools = [
+    makeTool("first", execute),
+    makeTool("throws", () => nextTurn().then(fail("down")), { errorFunction: null }),
+  ];
+  const { records } = await logged(
+    stream(makeAgent([[call("first", "c1"), call("throws", "c2")]], { tools })),
+  );
+  return statuses(records)[0];
+}
+
+/** Returns the text that is sent of a sub-agent that passes its output guardrail, and of one that trips it. */
+async function playGuardedSubAgents({ makeAgent, stream }) {
+  function guarded(name, outputGuardrails) {
+    const agent = makeAgent([[`${name} text`]], { name, outputGuardrails });
+    return agent.asTool({ toolName: name, onStream: reportSubAgent });
+  }
+  const tools = [guarded("passed", passes), guarded("blocked", tripwire)];
+  const agent = makeAgent([[ask("passed", "c1"), ask("blocked", "c2")], ["ok"]], { tools });
+  return textOf(eventsInside(await sent(stream(agent), EVERYTHING)));
+}
 
 describe("a newer SDK", () => {
   let warnings;
@@ -147,20 +172,23 @@ describe("a newer SDK", () => {
     expect(statuses(records)).to.deep.equal(["pay unknown"]);
   });
 
-  it("does not have an exception's text count as a result in a step that broke off", async () => {
+  it("does not have an exception's text count as a result, if it has reworded its placeholder", async () => {
     const { makeAgent, makeTool, stream } = patchedSdk(NEW_ABORT);
     const tools = [
       makeTool("throws", () => nextTurn().then(fail("SECRET")), { errorFunction: null }),
-      makeTool("sibling", () => sleep(10)),
+      makeTool("sibling", () => nextTurn().then(nextTurn).then(nextTurn)),
     ];
     const inner = makeAgent([[call("throws", "c1"), call("sibling", "c2")]], { name: "B", tools });
     const agent = makeAgent([[ask("inner", "a1")], ["ok"]], {
       tools: [inner.asTool({ toolName: "inner", onStream: reportSubAgent })],
     });
     const records = await sent(stream(agent), EVERYTHING);
-    const inside = records.flatMap(({ event }) => event ?? []);
-    expect(statuses(inside)).to.include("throws unknown");
+    expect(statuses(eventsInside(records))).to.include("throws unknown");
     expect(JSON.stringify(records)).not.to.include("SECRET");
+  });
+
+  it("does not have a tool count as returned because it ended before one that threw", async () => {
+    expect(await playBeforeThrow(patchedSdk(), () => "ok")).to.equal("first unknown");
   });
 
   it("leaves the status unknown of a tool that ended the run, since it may be a guardrail that tripped", async () => {
@@ -170,15 +198,48 @@ describe("a newer SDK", () => {
   });
 
   it("sends a guarded sub-agent's text only if that is what the sub-agent has returned", async () => {
-    const { makeAgent, stream } = patchedSdk(NEW_ERROR);
-    const guarded = (name, outputGuardrails) =>
-      makeAgent([[`${name} text`]], { name, outputGuardrails }).asTool({
-        toolName: name,
-        onStream: reportSubAgent,
-      });
-    const tools = [guarded("passed", passes), guarded("blocked", tripwire)];
-    const agent = makeAgent([[ask("passed", "c1"), ask("blocked", "c2")], ["ok"]], { tools });
-    const records = await sent(stream(agent), EVERYTHING);
-    expect(textOf(records.flatMap(({ event }) => event ?? []))).to.equal("passed text");
+    expect(await playGuardedSubAgents(patchedSdk(NEW_ERROR))).to.equal("passed text");
+  });
+
+  it("sends no text that a guardrail has not read, if it has reworded the end of a cancelled sub-agent", async () => {
+    const { makeAgent, makeTool, stream } = patchedSdk(NEW_ABORT);
+    const held = gate();
+    const inner = makeAgent([["UNREAD", held.model]], { name: "B", outputGuardrails: passes });
+    const tools = [
+      inner.asTool({ toolName: "inner", onStream: reportSubAgent }),
+      makeTool("throws", () => held.reached.then(nextTurn).then(fail("down")), { errorFunction: null }),
+    ];
+    const records = await sent(
+      stream(makeAgent([[ask("inner", "a1"), call("throws", "c1")]], { tools })),
+      EVERYTHING,
+    );
+    expect([records.at(-1).type, textOf(eventsInside(records))]).to.deep.equal(["error", ""]);
+  });
+});
+
+describe("an SDK of unknown version, as in a bundle, that has reworded its message for a tool that threw", () => {
+  beforeEach(() => {
+    replaceForTest(installedSdk, "version", () => undefined);
+    captureWarnings();
+  });
+
+  it("does not have that message count as a result in a step that broke off", async () => {
+    expect(await playBeforeThrow(patchedSdk(NEW_ERROR), fail(new Error("down")))).to.equal("first unknown");
+  });
+
+  it("sends no text of a sub-agent that a guardrail has blocked", async () => {
+    expect(await playGuardedSubAgents(patchedSdk(NEW_ERROR))).to.equal("passed text");
+  });
+});
+
+describe("a tested SDK", () => {
+  it("has a tool count as ok that has returned text, but blocked its timeout from firing", async () => {
+    function blocks() {
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+      return "done";
+    }
+    const tools = [makeTool("blocks", blocks, { timeoutMs: 1 })];
+    const records = await sent(start([[call("blocks", "c1")], ["ok"]], { tools }), EVERYTHING);
+    expect(statuses(records)).to.deep.equal(["blocks ok"]);
   });
 });
