@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { AgentInputItem, RunItem, RunToolApprovalItem } from "@openai/agents";
+import type { AgentInputItem, RunItem, RunMessageOutputItem, RunToolApprovalItem } from "@openai/agents";
 import type { ResumedBoundary } from "../wire/records.js";
 import { nameOf, type ToolCall } from "../wire/tool-calls.js";
 import { codeOf } from "./error-codes.js";
@@ -97,8 +97,7 @@ export class StateItems {
   /** After a failure: emits the messages and tool items that the run had but never streamed. */
   recoverLost(translator: RunTranslator, error: Error): void {
     const { model, tools } = translator;
-    const { cancelled, rawResponses } = this.#result;
-    const hasLostBacklog = !this.#isResumed && (this.#wasDead || (cancelled && !this.#hasReadBacklog));
+    const hasLostBacklog = this.#hasLostBacklog();
     const fromEarlierRun = hasLostBacklog ? [] : this.atStart;
     const known = new Set([...fromEarlierRun, ...tools.reported.keys()].map(identify));
     const emitsText = hasLostBacklog && codeOf(error) !== "guardrail_tripped";
@@ -108,9 +107,8 @@ export class StateItems {
     for (const item of items) {
       if (isAssistantMessage(item.rawItem)) {
         messageCount++;
-        if (!emitsText || messageCount <= model.messageCount) continue;
-        if ("agent" in item) translator.speaker = item.agent;
-        model.recoverMessage(textOf(item.rawItem), phaseOf(item.rawItem));
+        if (emitsText && messageCount > model.messageCount)
+          recoverMessage(translator, item as RunMessageOutputItem);
       } else if (!known.has(identify(item))) {
         known.add(identify(item));
         tools.add(item);
@@ -118,8 +116,20 @@ export class StateItems {
     }
 
     if (!hasLostBacklog) return;
-    for (const { usage } of rawResponses.slice(model.responseCount)) model.recoverResponse(usage);
+    const lostResponses = this.#result.rawResponses.slice(model.responseCount);
+    for (const { usage } of lostResponses) model.recoverResponse(usage);
   }
+
+  /** Returns whether the stream has dropped the events from before the run was adapted. */
+  #hasLostBacklog(): boolean {
+    if (this.#isResumed) return false;
+    return this.#wasDead || (this.#result.cancelled && !this.#hasReadBacklog);
+  }
+}
+
+function recoverMessage(translator: RunTranslator, item: RunMessageOutputItem): void {
+  translator.speaker = item.agent;
+  translator.model.recoverMessage(textOf(item.rawItem), phaseOf(item.rawItem));
 }
 
 /** Sorts the calls among `items` into those with no result, by call id, and those with one, each with its result. */
