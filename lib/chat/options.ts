@@ -89,7 +89,6 @@ export function checkOptions(options: ChatsOptions) {
   return {
     agent,
     storage: checkStorage(storage),
-    store,
     lineStore,
     runner,
     leaseMs,

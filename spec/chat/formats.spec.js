@@ -41,11 +41,11 @@ async function inKeyv(values) {
 }
 
 describe("the stored samples", () => {
-  for (const name of ["format-1", "format-2"])
+  for (const name of ["format-1", "format-2", "format-3"])
     it(`of ${name} open whole in a Map, and go on from their pause`, () =>
       expectWhole(open({ storage: sample(name) })));
 
-  it("of format 2 have a file, a branch and a message that is set aside", async () => {
+  it("of format 2 have a file, a branch and a message that was set aside, which comes back", async () => {
     const { chats } = open({ storage: sample("format-2") });
     const turns = await chats.turns("files");
     expect(turns.map(({ message, view }) => [message?.id, view.status, view.parts[0]?.text])).to.deep.equal([
@@ -58,7 +58,29 @@ describe("the stored samples", () => {
       "assistant",
       "user",
       "assistant",
+      "user",
     ]);
+  });
+
+  it("of format 3 have large values, a branch, a stopped pause and a message that is left out", async () => {
+    const { chats } = open({ storage: sample("format-3") });
+    const turns = await chats.turns("files");
+    expect(turns.map(({ message, view, leftOut }) => [message?.id, view.status, leftOut])).to.deep.equal([
+      [undefined, "completed", undefined],
+      ["photo", "completed", undefined],
+      ["stopped", "stopped", undefined],
+      ["refused", "failed", true],
+      ["two", "completed", undefined],
+      ["three", "completed", undefined],
+    ]);
+    expect([turns[1].message.content[0].image, turns[1].view.parts[0].output]).to.deep.equal([
+      `data:image/png;base64,${"A".repeat(17_000)}`,
+      [0, 1].map((id) => ({ id, text: `row ${id} `.repeat(1500) })),
+    ]);
+    expect(await chats.turns("files", { all: true })).to.have.length(7);
+    expect(JSON.stringify(await chats.history("files")))
+      .to.include("Refund it.")
+      .and.not.include("Refused.");
   });
 
   // Release 0.4 wrote these: an edit came with a page's result, which shifted the references of the new turn.

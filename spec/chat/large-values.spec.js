@@ -154,6 +154,15 @@ describe("a chat's large values", () => {
     expect([events, error.message.includes("deleted")]).to.deep.equal([[], true]);
   });
 
+  it("of a message are taken over by a regenerate, and so is a page's result that comes with it", async () => {
+    const { play, agent, input } = open([[call("locate", "c1")], ["Oslo."]], { tools: [locate()] });
+    const request = photo("one");
+    await play(request);
+    await play({ ...request, replace: true, results: [{ callId: "c1", output: "Oslo" }] });
+    expect(agent.model.requests.at(-1).input[0].content).to.deep.equal(request.message.content);
+    expect(input().slice(1)).to.deep.equal(["call locate", "result Oslo"]);
+  });
+
   it("stay apart from a page's result that comes with an edit", async () => {
     const [result, question, answer] = ["result ", "question ", "answer "].map((word) => word.repeat(60));
     const { play, another, input } = open([[call("locate", "c1")], [answer]], { tools: [locate()] });

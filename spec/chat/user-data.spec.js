@@ -136,14 +136,14 @@ describe("the turns that an instance keeps in memory", () => {
     const { chats, read } = open([]);
     const turns = (count) =>
       Array.from({ length: count }, (_, n) => ({ role: "user", content: `${n} `.padEnd(16_000, ". ") }));
-    const sizes = { first: 750, second: 750, third: 750, huge: 1100 };
+    const sizes = { huge: 1100, first: 750, second: 750, third: 750 };
     for (const [chatId, count] of Object.entries(sizes)) {
       await chats.append(chatId, turns(count));
       await chats.history(chatId);
     }
     const isReadAgain = async (chatId) => (await read(() => chats.history(chatId))).length > 1e6;
     const found = [];
-    for (const chatId of ["third", "second", "huge", "first"]) found.push(await isReadAgain(chatId));
-    expect(found).to.deep.equal([false, false, true, true]);
+    for (const chatId of ["third", "second", "first", "huge", "huge"]) found.push(await isReadAgain(chatId));
+    expect(found).to.deep.equal([false, false, true, true, true]);
   });
 });

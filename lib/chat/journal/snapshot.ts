@@ -42,15 +42,15 @@ export interface Snapshot extends Pick<JournalReader, "count" | "largeCount" | "
 /** Opens a snapshot, with the chat's latest turn. @param tags are looked up in its first read. */
 export async function openSnapshot(
   journal: Journal,
-  cache?: TurnCache,
+  cache: TurnCache,
   tags: string[] = [],
 ): Promise<Snapshot> {
-  const cached = cache?.get(journal.key);
+  const cached = cache.get(journal.key);
   const reader = await openReader(journal, [...tags, ...tagsToCheck(cached)]);
   const { head, count, largeCount, find } = reader;
   const latest = count > 0 ? (await reader.readTurns(count, count)).turns[0] : undefined;
   const earlier = await checkCached(cached, reader, latest);
-  if (earlier !== cached) cache?.delete(journal.key);
+  if (earlier !== cached) cache.delete(journal.key);
 
   function known(number: number): StoredTurn | undefined {
     return number === count ? latest : earlier.turns.get(number);
@@ -61,8 +61,7 @@ export async function openSnapshot(
     let first = last;
     while (first > Math.max(last - limit + 1, 1) && !known(first - 1)) first--;
     const { turns, size } = await reader.readTurns(first, last);
-    if (cache) cache.add(journal.key, earlier, turns, size);
-    else for (const each of turns) earlier.turns.set(each.number, each);
+    cache.add(journal.key, earlier, turns, size);
     return turns.at(-1) as StoredTurn;
   }
 

@@ -12,7 +12,7 @@ import { factsTakenOver } from "../history/taken-over.js";
 import type { Addition } from "../journal/append.js";
 import { withPlaceholders } from "../journal/placeholders.js";
 import { TURN_TAGS } from "../journal/tags.js";
-import type { Fact, Turn, TurnRun } from "../turns/facts.js";
+import { addFacts, copyTurn, type Fact, type Turn, type TurnRun } from "../turns/facts.js";
 import type { Pause } from "./pause.js";
 import type { Situation } from "./situation.js";
 
@@ -52,18 +52,20 @@ export function hasId(turn: Turn, id: string): boolean {
 }
 
 function planMessage(situation: Situation, request: MessageRequest, newRun: NewRun): Plan {
-  const { latest, named, isStopping } = situation;
+  const { latest, named, parent, isStopping } = situation;
   const regenerated = named && hasSameContent(named, request.message) ? named : undefined;
   if (named && isRepeat(situation, request, regenerated)) return follow(named, named.runs[0]);
   if (isBehind(situation, request) || dropsUnseenTurns(situation, request)) return refuseAsChanged();
   if (latest && !latest.end)
     return isStopping ? { action: "wait" } : { action: "refuse", error: stillRunning() };
 
-  const additions: Addition[] = [];
-  if (latest?.end?.pause)
-    additions.push({ facts: [{ type: "left", results: awaitedResults(latest, request) }] });
-  additions.push(newTurn(situation.parent, regenerated, request, newRun));
-  return { action: "start", additions };
+  if (!latest?.end?.pause)
+    return { action: "start", additions: [newTurn(parent, regenerated, request, newRun)] };
+
+  const left: Fact[] = [{ type: "left", results: awaitedResults(latest, request) }];
+  // A regenerate of the paused turn takes over the results that come with it.
+  const takenOver = regenerated === latest ? addFacts(copyTurn(latest), left) : regenerated;
+  return { action: "start", additions: [{ facts: left }, newTurn(parent, takenOver, request, newRun)] };
 }
 
 function isRepeat(

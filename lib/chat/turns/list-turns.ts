@@ -1,6 +1,6 @@
 // What a page is given of a chat's turns.
 import { type ChatTurn, refusal } from "../../protocols/requests.js";
-import { isLeftOut } from "../history/omissions.js";
+import { isLeftOut } from "../history/history.js";
 import type { Snapshot, StoredTurn } from "../journal/snapshot.js";
 import { TURN_TAGS } from "../journal/tags.js";
 import type { Turn } from "./facts.js";
