@@ -9,8 +9,6 @@ import { unsupportedSdk } from "../../sdk/versions.js";
 import { type SavedState, saveState, stringifyState } from "./saved-state.js";
 import type { Sdk } from "./sdk-build.js";
 
-export { parseState } from "./saved-state.js";
-
 /** A run that awaits approvals or the page's results, as it is stored. */
 export interface Pause {
   /** The SDK's state, without its context. It has no `originalInput` either, unless it comes from chat format 1. */
