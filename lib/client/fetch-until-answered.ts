@@ -26,10 +26,9 @@ const LONGEST_RETRY_AFTER_MS = 30_000;
 export async function fetchUntilAnswered(request: Request, rules: RetryRules): Promise<Response> {
   const unwanted = AbortSignal.any([rules.signal, rules.giveUp]);
   let limitMs = rules.timeoutMs;
-  for (let failures = 1; ; failures++) {
-    unwanted.throwIfAborted();
-    const result = await tryOnce(request, limitMs, rules);
-    if (result.outcome === "answered") return result.response;
+  unwanted.throwIfAborted();
+  let result = await tryOnce(request, limitMs, rules);
+  for (let failures = 1; result.outcome !== "answered"; failures++) {
     unwanted.throwIfAborted();
     if (result.outcome === "refused") throw result.error;
 
@@ -37,7 +36,9 @@ export async function fetchUntilAnswered(request: Request, rules: RetryRules): P
     if (result.outcome === "hung") limitMs = Math.min(limitMs + rules.timeoutMs, MAX_DELAY_MS);
     rules.onRetry();
     await sleep(Math.max(pauseAfter(failures, LONGEST_PAUSE_MS), result.retryAfterMs ?? 0), unwanted);
+    result = await tryOnce(request, limitMs, rules);
   }
+  return result.response;
 }
 
 async function tryOnce(request: Request, limitMs: number, rules: RetryRules): Promise<Try> {

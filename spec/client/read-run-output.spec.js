@@ -1,11 +1,12 @@
 import { createReadStream, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { PassThrough } from "node:stream";
+import { mock } from "node:test";
 import { expect } from "chai";
 import { toNdjsonResponse, toSseResponse } from "run-output-stream";
 import { RunOutputError, readRunOutput, readRunView } from "run-output-stream/client";
 import { collect, drain, expectStopped, parseLines, textOf, typesOf } from "../support/observe.js";
-import { listen, tempPath } from "../support/resources.js";
+import { defer, listen, tempPath } from "../support/resources.js";
 import { fail, heldInTool, start, stream } from "../support/script.js";
 import { frameworks } from "../support/servers.js";
 
@@ -240,14 +241,25 @@ describe("readRunOutput", () => {
       expect((await read(text, text)).error.message).to.include("several runs");
     });
 
-    it("gives the ending of one run whose source then fails, or stays open", async () => {
+    it("gives the ending of one run whose source then fails, stays open or never stops", async () => {
       async function* failing() {
         yield COMPLETED;
         throw new DOMException("The server has left.", "AbortError");
       }
+      async function* endless() {
+        yield COMPLETED;
+        // The event loop gets no turn here, so no timer can end the wait.
+        let now = Date.now();
+        mock.method(Date, "now", () => now);
+        for (;;) {
+          now += 400;
+          yield '{"type":"heartbeat"}\n';
+        }
+      }
+      defer(() => mock.reset());
       const open = new PassThrough();
       open.write(COMPLETED);
-      for (const source of [failing(), open]) {
+      for (const source of [failing(), open, endless()]) {
         expect(typesOf(await collect(readRunOutput(source)))).to.deep.equal(["completed"]);
       }
       expect(open.destroyed).to.equal(true);
