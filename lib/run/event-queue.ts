@@ -15,14 +15,14 @@ export interface Outlet {
   whenWritten(): Promise<void>;
 }
 
-/** The queue of each generator and of each event. Events are the user's to see, so they get no field for it. */
+/** The queue of each event. Events are the user's to see, so they get no field for it. */
 const queues = new WeakMap<object, EventQueue>();
 const boundaries = new WeakMap<object, Boundary[]>();
 /** The errors that runs have ended on. `isUnprinted` is set while the default `onError` leaves one to the consumer. */
 const runErrors = new WeakMap<Error, { isRecord: boolean; isUnprinted: boolean }>();
 
-/** Returns the queue that a generator reads, or that an event came from. */
-export const queueOf = (generatorOrEvent: object) => queues.get(generatorOrEvent);
+/** Returns the queue that an event came from. */
+export const queueOf = (event: object) => queues.get(event);
 
 /** Returns the boundaries that came before an event, which a protocol needs. */
 export const boundariesOf = (event: object) => boundaries.get(event);
@@ -38,7 +38,7 @@ export function noteErrorRecord(error: Error): void {
   if (state.isUnprinted) printStack(error);
 }
 
-/** A run's unread events, and the generator that yields them. */
+/** A run's unread events, and the generator that yields them. The SDK never waits, so the run is read at once. */
 export class EventQueue implements Source<Event> {
   ended = false;
   error: Error | undefined;
@@ -59,17 +59,16 @@ export class EventQueue implements Source<Event> {
   #given: Error | undefined;
 
   constructor(result: StreamedRun, options: RunOptions & { emitErrors?: boolean | undefined }) {
-    const { holdText = false, onError = (error) => this.#printUnlessGiven(error), emitErrors } = options;
+    const { onError = (error) => this.#printUnlessGiven(error), emitErrors } = options;
     const reading = readRun(
       result,
-      { ...options, holdText, onError },
+      { ...options, onError },
       {
         add: (event, before) => this.#add(event, before),
         end: (event, before) => this.#end(event, before, emitErrors),
       },
     );
     this.run = reading.run;
-    queues.set(this.generator, this);
     void reading.finish();
   }
 

@@ -26,7 +26,8 @@ export function toRunOutputEvents<
   result: StreamedRun<TAgent>,
   options?: TOptions & RunEventOptions<TAgent>,
 ): AsyncGenerator<EventOf<TAgent, TOptions>, void> {
-  // The SDK does not wait for a slow reader, so the run is read at once, into a queue.
-  const queue = new EventQueue(result, options ?? {});
+  // A loop is the server's own code, so by default its text does not wait for guardrails.
+  const holdText = options?.holdText ?? false;
+  const queue = new EventQueue(result, { ...options, holdText });
   return queue.generator as AsyncGenerator<EventOf<TAgent, TOptions>, void>;
 }

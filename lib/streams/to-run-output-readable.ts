@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
-import { type EventQueue, queueOf } from "../run/event-queue.js";
-import { type EventOf, type RunEventOptions, toRunOutputEvents } from "../run/to-run-output-events.js";
+import { EventQueue } from "../run/event-queue.js";
+import type { EventOf, RunEventOptions } from "../run/to-run-output-events.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
 import { bypassGenerator } from "./fast-path.js";
 import { readerLeftError } from "./piping/destroy.js";
@@ -25,9 +25,9 @@ export function toRunOutputReadable<
   result: StreamedRun<TAgent>,
   options?: TOptions & RunEventOptions<TAgent>,
 ): RunOutputReadable<EventOf<TAgent, TOptions>> {
-  const events = toRunOutputEvents(result, options);
-  const readable = Readable.from(events);
-  const queue = queueOf(events) as EventQueue;
+  // This is the generator of `toRunOutputEvents`, but by default its text waits for guardrails.
+  const queue = new EventQueue(result, options ?? {});
+  const readable = Readable.from(queue.generator);
 
   // `Readable.from` would make the generator return, and then take that for a clean end.
   readable._destroy = (error, done) => {
