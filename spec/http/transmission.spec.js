@@ -1,17 +1,35 @@
-import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
 import { toNdjsonResponse } from "run-output-stream";
 import { drain, ofType, parseLines, rejection, textOf, typesOf, until } from "../support/observe.js";
-import { captureConsole } from "../support/resources.js";
+import { captureConsole, defer } from "../support/resources.js";
 import { deferred, flood, gate, nextTurn, start } from "../support/script.js";
 import { gather, send, serve } from "../support/servers.js";
 
+/** Holds back the timers with this delay in the current test. They fire only by the returned `passTime(ms)`. */
+function mockTimersOf(delayMs) {
+  const real = { setTimeout, clearTimeout };
+  const timers = new Set();
+  let now = 0;
+  globalThis.setTimeout = (callback, delay, ...args) => {
+    if (delay !== delayMs) return real.setTimeout(callback, delay, ...args);
+    const timer = { callback, dueAt: now + delay, unref() {} };
+    timers.add(timer);
+    return timer;
+  };
+  globalThis.clearTimeout = (timer) => timers.delete(timer) || real.clearTimeout(timer);
+  defer(() => Object.assign(globalThis, real));
+  return (ms) => {
+    now += ms;
+    for (const timer of timers) if (timer.dueAt <= now && timers.delete(timer)) timer.callback();
+  };
+}
+
 describe("heartbeats", () => {
   it("are put off by each line", async () => {
-    const [heartbeatMs, times] = [100, []];
+    const [heartbeatMs, times] = [20, []];
     const script = Array(40)
-      .fill(["a", () => sleep(10)])
+      .fill(["a", () => sleep(1)])
       .flat();
     const held = gate();
     const { res, body } = await send(() => start([[...script, held.model]]), { heartbeatMs });
@@ -73,23 +91,27 @@ describe("stallTimeoutMs", () => {
 
     it(`never cuts a client of ${framework} that is slow within one large line`, async () => {
       const size = framework === "HTTP/2" ? 3e6 : 40e6;
+      const passTime = mockTimersOf(700);
       const options = { stallTimeoutMs: 700, map: ({ type, delta }) => ({ type, delta }) };
       const { body } = await (await serve(framework, () => start([["x".repeat(size)]]), options))().answer;
-      let [bytes, rested] = [0, 0];
-      // About 1.5 seconds in all.
-      const { error } = await drain(body, async ({ length }) => {
+      let bytes = 0;
+      // The whole line takes two seconds.
+      const { error } = await drain(body, ({ length }) => {
         bytes += length;
-        if (bytes - rested < size / 100) return;
-        rested = bytes;
-        await sleep(20);
+        passTime((2000 * length) / size);
       });
       expect([error, bytes > size]).to.deep.equal([undefined, true]);
     });
   }
 
   it("lets go of a client that reads nothing of a run that has ended", async () => {
-    const { outcome, res } = await send(() => start([flood]), { stallTimeoutMs: 300 });
-    await once(res, "close");
+    const [passTime, ended] = [mockTimersOf(300), deferred()];
+    const { outcome, res } = await send(() => start([flood]), { stallTimeoutMs: 300, onEnd: ended.resolve });
+    await ended.promise;
+    await until(() => {
+      passTime(300);
+      return res.destroyed;
+    });
     expect(res.writableFinished && res.writableEnded).to.equal(false);
     expect((await outcome).status).to.be.oneOf(["completed", "disconnected"]);
   });

@@ -56,7 +56,7 @@ async function receive({ answer }) {
   return { bytes: Buffer.concat(events), isBroken: Boolean(error), headers };
 }
 
-const _copy = async function* (events) {
+const copy = async function* (events) {
   for await (const event of events) yield { ...event };
 };
 
@@ -266,6 +266,15 @@ describe("a response at the end of a chain", () => {
 });
 
 describe("a run's error", () => {
+  it("loses no line behind a generator stage as an event, with emitErrors", async () => {
+    const [events, out] = [
+      toRunOutputReadable(await fails(), { emitErrors: true, onError() {} }),
+      sink(nextTurn),
+    ];
+    await pipeline(events, copy, createNdjsonTransform(), out);
+    expect([textOf(out.records()), out.records().at(-1).error.code]).to.deep.equal([TEXT, "run_failed"]);
+  });
+
   for (const [arrival, arrive] of Object.entries({
     "a destination": (lines) => once(lines.pipe(sink()), "error").then(([error]) => error),
     "a loop": async (lines) => (await drain(lines)).error,

@@ -1,18 +1,46 @@
 import { once } from "node:events";
 import { createWriteStream, existsSync, readFileSync } from "node:fs";
-import { PassThrough } from "node:stream";
+import { PassThrough, Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createGzip, gunzipSync } from "node:zlib";
 import { expect } from "chai";
 import { createNdjsonTransform, toRunOutputReadable } from "run-output-stream";
-import { drain, expectStopped, parseLines, rejection, sink, textOf, typesOf } from "../support/observe.js";
-import { captureConsole, tempPath } from "../support/resources.js";
+import {
+  drain,
+  expectStopped,
+  parseLines,
+  rejection,
+  sink,
+  textOf,
+  typesOf,
+  until,
+} from "../support/observe.js";
+import { captureConsole, defer, tempPath } from "../support/resources.js";
 import { fail, gate, heldInTool, nextTurn, numbered, start, stream } from "../support/script.js";
 
 const closed = (readable) => new Promise((resolve) => readable.on("close", resolve));
 
 describe("toRunOutputReadable", () => {
+  it("returns what Readable.from makes of an async generator", async () => {
+    const [result, calls, { from }] = [await start([["a"]]), [], Readable];
+    defer(() => Object.assign(Readable, { from }));
+    Readable.from = (source) => {
+      calls.push({ source, made: from(source) });
+      return calls.at(-1).made;
+    };
+    expect(toRunOutputReadable(result)).to.equal(calls[0].made);
+    expect(String(calls[0].source)).to.equal("[object AsyncGenerator]");
+  });
+
+  it("cancels the run when the signal that was given to its compose aborts", async () => {
+    const [result, controller] = [await start([[gate().model]]), new AbortController()];
+    const lines = toRunOutputReadable(result).compose(createNdjsonTransform(), { signal: controller.signal });
+    controller.abort();
+    expect((await drain(lines)).error.name).to.equal("AbortError");
+    await until(() => result.cancelled);
+  });
+
   it("pipes a run to a file", async () => {
     const path = tempPath("run.ndjson");
     const readable = toRunOutputReadable(await start([numbered(5000)]));

@@ -1,11 +1,13 @@
 import http from "node:http";
 import { expect } from "chai";
+import express from "express";
 import { readRunOutput } from "run-output-stream/client";
 import { runSample } from "../support/manual.js";
 import { drain, textOf } from "../support/observe.js";
 import { listen } from "../support/resources.js";
 import { deferred, fail, heldInTool, makeAgent, nextTurn } from "../support/script.js";
 import { request } from "../support/servers.js";
+import { closed } from "./stages.js";
 
 const serve = (handle) => listen(http.createServer((_req, res) => handle(res)));
 const read = async (url) => drain(readRunOutput(await fetch(url, { method: "POST" })));
@@ -14,7 +16,11 @@ describe("the samples on adding stream stages", () => {
   it("send a run through a stage on each side, line by line, and stop it when the client leaves", async () => {
     const setup = heldInTool();
     const { answerLoudly } = await runSample("function answerLoudly", setup.agent);
-    for await (const { delta } of readRunOutput(await fetch(await serve(answerLoudly)))) {
+    for await (const { delta } of readRunOutput(
+      await fetch(
+        await serve((res) => answerLoudly(res.setHeader("Content-Encoding", "gzip")).catch(() => {})),
+      ),
+    )) {
       expect(delta).to.equal("WORKING");
       await setup.held.reached;
       break;
@@ -40,26 +46,53 @@ describe("the samples on adding stream stages", () => {
     expect((await fetch(`${await listen(app.server)}/answer`, { method: "POST" })).status).to.equal(500);
     await setup.held.aborted;
   });
+});
 
-  it("lose no line behind a generator stage", async () => {
-    const { answerPlainly } = await runSample(
-      "function answerPlainly",
-      makeAgent([["*a*", fail(new Error("boom"))]]),
-    );
-    const { events, error } = await read(await serve(answerPlainly));
-    expect([textOf(events), error.code]).to.deep.equal(["a", "run_failed"]);
+describe("the sample of an Express route with pipeline", () => {
+  /** Serves the route behind `before`. `handled` resolves, once the route is over, with what it passed to `next`. */
+  async function open(agent, before = (_res) => {}) {
+    const { app } = await runSample("const CLIENT_LEFT", agent);
+    const [{ handle }] = app.router.stack.at(-1).route.stack;
+    const handled = deferred();
+    const outer = express().use(async (req, res) => {
+      await before(res);
+      handled.resolve(handle(req, res).catch((error) => error));
+    });
+    return { url: await listen(http.createServer(outer)), handled: handled.promise };
+  }
+
+  it("sends a run", async () => {
+    const { url, handled } = await open(makeAgent([["a", "b"]]));
+    expect([(await read(url)).events.at(-1).finalOutput, await handled]).to.deep.equal(["ab", undefined]);
   });
 
-  it("stop the run for a client that had left before pipeline was called", async () => {
-    const [setup, arrived] = [heldInTool(), deferred()];
-    const { answerPlainly } = await runSample("function answerPlainly", setup.agent);
-    const { leave } = request(await serve(arrived.resolve));
-    const res = await arrived.promise;
-    leave();
-    await new Promise((resolve) => res.on("close", resolve));
-    await answerPlainly(res).then(nextTurn);
-    setup.held.open();
-    await nextTurn();
-    expect([setup.agent.model.requests.length <= 1, setup.paid.runs]).to.deep.equal([true, 0]);
+  it("breaks the body of a failed run, and throws its error to the app", async () => {
+    const boom = new Error("boom");
+    const { url, handled } = await open(makeAgent([["a", fail(boom)]]));
+    const { events, error } = await read(url);
+    expect([textOf(events), Boolean(error), await handled]).to.deep.equal(["a", true, boom]);
+  });
+
+  it("cancels the run of a client that leaves, with no error for the app", async () => {
+    const { agent, held } = heldInTool();
+    const { url, handled } = await open(agent);
+    const { leave } = request(url);
+    await held.reached.then(leave);
+    await held.aborted;
+    expect(await handled).to.equal(undefined);
+  });
+
+  it("cancels the run of a client that had already left, with no error for the app", async () => {
+    const [{ agent, held, paid }, arrived] = [heldInTool(), deferred()];
+    const { url, handled } = await open(agent, (res) => {
+      arrived.resolve();
+      return closed(res);
+    });
+    const { leave } = request(url);
+    await arrived.promise.then(leave);
+    expect(await handled).to.equal(undefined);
+    held.open();
+    for (let turn = 0; turn < 20; turn++) await nextTurn();
+    expect([agent.model.requests.length <= 1, paid.runs]).to.deep.equal([true, 0]);
   });
 });

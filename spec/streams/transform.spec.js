@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { expect } from "chai";
-import { createNdjsonTransform, toRunOutputReadable } from "run-output-stream";
+import { createNdjsonTransform, createSseTransform, toRunOutputReadable } from "run-output-stream";
 import { ALL, parseLines, rejection, sink } from "../support/observe.js";
 import { call, fail, makeTool, nextTurn, numbered, start } from "../support/script.js";
 
@@ -70,6 +70,16 @@ describe("createNdjsonTransform", () => {
     const map = (record) => (record.delta === "4000 " ? fail(boom)() : record);
     expect(await rejection(write(numbered(5000).map(delta), { map }, sink(nextTurn)))).to.equal(boom);
     expect(await rejection(write([delta("a")], { map: fail(undefined) }))).to.be.instanceOf(Error);
+  });
+
+  it("refuses a protocol, which createSseTransform takes and is destroyed by if it throws", async () => {
+    const boom = new Error("boom");
+    const protocol = { start: () => fail(boom) };
+    expect(() => createNdjsonTransform({ protocol })).to.throw(TypeError, "createSseTransform");
+    const events = toRunOutputReadable(await start([["a"]]), { onError() {} });
+    expect((await rejection(pipeline(events, createSseTransform({ protocol }), sink()))).cause).to.equal(
+      boom,
+    );
   });
 
   it("refuses a map that returns no record", async () => {

@@ -1,6 +1,9 @@
-// Compiled by manual.spec.js, never run.
+// Compiled by manual.spec.js and streams/types.spec.js, never run.
+import type { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
 import { Agent, type AgentInputItem, run } from "@openai/agents";
 import {
+  createNdjsonTransform,
   createRunStore,
   extractToolCalls,
   openRunLog,
@@ -76,3 +79,33 @@ for await (const view of readRunView<{ city: string }>(new Response()))
   await using _log = openRunLog("runs.ndjson");
   await using _store = createRunStore();
 }
+
+// An event that is `any` would take the field `nope`, and the directive would then be an error.
+const readable = toRunOutputReadable(plain);
+// @ts-expect-error
+for await (const event of readable) event.nope;
+// @ts-expect-error
+readable.on("data", (event) => event.nope);
+// @ts-expect-error
+readable.on("error", (error) => is<string>(error.message)).once("data", (event) => event.nope);
+// @ts-expect-error
+readable.read()?.nope;
+// @ts-expect-error
+readable.map((event) => event.nope);
+// @ts-expect-error
+readable.filter((event) => event.nope);
+// @ts-expect-error
+(await readable.toArray())[0]?.nope;
+// @ts-expect-error
+for await (const type of readable.map(async (event) => event.type)) type.nope;
+// @ts-expect-error
+for await (const event of readable.filter(() => true).take(1)) event.nope;
+is<string[]>(
+  await readable
+    .filter((event) => event.type === "text_delta")
+    .map(({ delta }) => delta)
+    .toArray(),
+);
+is<Readable>(readable);
+await pipeline(readable, createNdjsonTransform(), process.stdout);
+toRunOutputReadable(plain, { emitErrors: undefined });
