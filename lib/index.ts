@@ -23,6 +23,7 @@ export type { RunOutcome } from "./run/outcome.js";
 export type { RunLogEntry, RunOptions } from "./run/read-run.js";
 export { reportProgress, reportSubAgent } from "./run/reports.js";
 export type { CloseOptions } from "./run/runs-in-flight.js";
+export { type RunEventOptions, toRunOutputEvents } from "./run/to-run-output-events.js";
 export type {
   AgentUpdatedEvent,
   CompletedEvent,
@@ -40,7 +41,6 @@ export type {
 export { extractToolCalls } from "./sdk/tools/extract-tool-calls.js";
 export { createRunStore, type MemoryStoreOptions } from "./store/memory-store.js";
 export type { FollowOptions, RunStore, StartOptions } from "./store/run-store.js";
-export { type RunEventOptions, toRunOutputEvents } from "./streams/to-run-output-events.js";
 export {
   type RunOutputReadable,
   type RunOutputReadableOptions,
