@@ -116,6 +116,19 @@ describe("a run that has timed out", () => {
   });
 });
 
+describe("a stored message with audio", () => {
+  it("is shown without it", () => {
+    const content = [
+      { type: "audio", audio: "AAAA" },
+      { type: "input_text", text: "a" },
+    ];
+    const [question] = toUiMessages([
+      { id: "t", message: { id: "m", content }, view: { status: "completed", parts: [] } },
+    ]);
+    expect(question.parts).to.deep.equal([{ type: "text", text: "a" }]);
+  });
+});
+
 describe("a file's name", () => {
   const file = { type: "file", mediaType: "text/plain", filename: "a.txt", callId: "c1", url: "data:,a" };
 

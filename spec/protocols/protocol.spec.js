@@ -140,6 +140,35 @@ describe("a protocol", () => {
     }
   });
 
+  it("ends a call once, even if the output of its rejection comes after the next pause", () => {
+    const output = { type: "tool_output", item: { callId: "c1", name: "f", kind: "function" }, status: "ok" };
+    const sent = [];
+    const take = uiMessages().start({
+      id: "r",
+      isTurn: true,
+      position: 1,
+      after: 0,
+      send: (chunk) => sent.push(chunk),
+    });
+    const rejected = { ...output.item, approvalId: "a1", approved: false };
+    const other = { callId: "c2", name: "g", kind: "function", approvalId: "a2", approved: true };
+    for (const record of [
+      { type: "paused", interruptions: [rejected] },
+      { type: "paused", interruptions: [other] },
+      { ...output, status: "not_run", output: "Rejected." },
+    ])
+      take(record);
+    const ofFirst = sent
+      .map((chunk) => (typeof chunk === "string" ? JSON.parse(chunk) : chunk))
+      .filter(({ toolCallId }) => toolCallId?.startsWith("c1"));
+    expect(ofFirst.map(({ type }) => type)).to.deep.equal([
+      "tool-input-start",
+      "tool-input-available",
+      "tool-approval-request",
+      "tool-output-denied",
+    ]);
+  });
+
   it("never shows the arguments of a resumed call where a map may have hidden them", async () => {
     const agent = makeAgent([[call("pay", "c1", { card: "SECRET" })], ["b"]], {
       tools: [makeTool("pay", undefined, { needsApproval: true })],

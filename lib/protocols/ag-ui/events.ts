@@ -4,7 +4,7 @@ import type { ToolStatus } from "../../wire/tool-calls.js";
 import type { AgUiMessage, CallMetadata, FileContent, TextMetadata } from "./messages.js";
 
 /** An event that one agent gives. A sub-agent's has its `subagentRunId`. */
-export type AgentEvent = { subagentRunId?: string | undefined } & (
+export type AgentEvent = { subagentRunId?: string } & (
   | { type: "TEXT_MESSAGE_START"; messageId: string; role: "assistant"; metadata?: TextMetadata }
   | { type: "REASONING_MESSAGE_START"; messageId: string; role: "reasoning"; metadata?: TextMetadata }
   | { type: "TEXT_MESSAGE_CONTENT" | "REASONING_MESSAGE_CONTENT"; messageId: string; delta: string }
@@ -79,7 +79,7 @@ export type AgUiEvent =
       subagentRunId: string;
       name: string;
       parentToolCallId: string;
-      parentSubagentRunId?: string | undefined;
+      parentSubagentRunId?: string;
     }
   | { type: "SUBAGENT_FINISHED"; subagentRunId: string; outcome: { type: "success" } | { type: "suspended" } }
   | { type: "SUBAGENT_ERROR"; subagentRunId: string; message: string; code: ToolStatus };
