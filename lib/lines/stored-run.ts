@@ -37,8 +37,6 @@ export function storedLinesOf(run: unknown): StoredLines | undefined {
   return (run as { [LINES]?: StoredLines } | undefined)?.[LINES];
 }
 
-export { storedLinesOf as linesOf };
-
 /** Reads the option `after`. @throws RangeError unless it is empty, a count of records, or its decimal text. */
 export function parseAfter(after: unknown): number {
   if (after === undefined || after === null) return 0;

@@ -1,10 +1,4 @@
-import { randomUUID } from "node:crypto";
-import {
-  checkDeliveryOptions,
-  type DeliveryOptions,
-  type LineKeeper,
-  readLines,
-} from "../lines/line-writer.js";
+import { checkDeliveryOptions, type DeliveryOptions } from "../lines/line-writer.js";
 import { parseAfter, type StoredLines, type StoredRun, toStoredRun } from "../lines/stored-run.js";
 import { runIdOf } from "../run/read-run.js";
 import { type CloseOptions, runsInFlight } from "../run/runs-in-flight.js";
@@ -12,23 +6,21 @@ import { cancelIfRefused } from "../sdk/claim.js";
 import { toError } from "../sdk/errors.js";
 import type { AnyAgent, StreamedRun } from "../sdk/events.js";
 import { checkCallbacks } from "../sdk/options.js";
-import type { Backend, Owner, RunWriter } from "./backend.js";
-import { type Deferred, deferred } from "./deferred.js";
-import { errorLine, keepLines } from "./keep-lines.js";
+import type { Backend, RunWriter } from "./backend.js";
 import { lineStoreOn, withLineStore } from "./line-store.js";
-
-export { deferred };
+import { runExists, storeClosed } from "./refusals.js";
+import { StartedRun } from "./started-run.js";
 
 /** Options of {@link RunStore.start}. */
 export interface StartOptions<TAgent extends AnyAgent = AnyAgent> extends DeliveryOptions<TAgent> {
   /** Gets a promise that settles when the log, `onEnd` and the store are done, such as for Next.js's `after`. */
-  waitUntil?(promise: Promise<void>): unknown;
+  waitUntil?: ((promise: Promise<void>) => unknown) | undefined;
 }
 
 /** Options of {@link RunStore.follow}. */
 export interface FollowOptions {
   /** How many records to leave out: a count, or its decimal text. @defaultValue 0 */
-  after?: number | string | null;
+  after?: number | string | null | undefined;
 }
 
 /** Runs that outlive their connections. Whoever knows a run's id can follow or cancel it: check that first. */
@@ -59,18 +51,6 @@ export interface RunStore {
   [Symbol.asyncDispose](): Promise<void>;
 }
 
-/**
- * The option through which a chat keeps a copy of its run's lines. With it, `begin` may give no run, and `start` then
- * frees the id and resolves with `undefined`.
- */
-export const KEEPER = Symbol.for("run-output-stream.lineKeeper");
-
-/** The method through which a chat asks whether its store is closed. */
-export const IS_CLOSED = Symbol.for("run-output-stream.isClosed");
-
-type Begin = Parameters<RunStore["start"]>[0];
-type Reading = ReturnType<typeof readLines>;
-
 /** Refuses a bad option of `start`. */
 export function checkStartOptions(options: StartOptions): void {
   checkDeliveryOptions(options);
@@ -86,107 +66,63 @@ export function storeOn(backend: Backend): RunStore {
   let isClosed = false;
 
   async function start(
-    begin: Begin,
-    given: StartOptions & { [KEEPER]?: LineKeeper } = {},
-  ): Promise<StoredRun | undefined> {
-    const [done, arrived, stored] = [deferred<void>(), deferred<Reading | undefined>(), deferred<boolean>()];
-    let reading: Reading | undefined;
+    begin: Parameters<RunStore["start"]>[0],
+    given: StartOptions = {},
+  ): Promise<StoredRun> {
+    const started = new StartedRun();
     const runId = cancelIfRefused(begin, () => {
       checkStartOptions(given);
-      given.waitUntil?.(done.promise);
+      given.waitUntil?.(started.done);
       return runIdOf(given);
     });
-    const read = (result: StreamedRun): Reading => {
-      reading = readLines(result, { ...given, runId }, true, given[KEEPER]);
-      arrived.resolve(reading);
-      return reading;
-    };
-    /** Acts at once if there is a run, and otherwise as soon as there is one. */
-    const act = async (action: (reading: Reading) => boolean) => {
-      const current = reading ?? (await arrived.promise);
-      return current !== undefined && action(current);
-    };
-
-    let isCancelled = false;
-    let hasFailed = false;
-    const owner: Owner = {
-      cancel: () =>
-        act(
-          ({ run }) =>
-            (isCancelled ||= run.abort("cancelled", "it was stopped through its store", {
-              reason: "cancel",
-            })),
-        ),
-      fail(error) {
-        if (hasFailed) return;
-        hasFailed = true;
-        void act(({ lines, fail }) => {
-          lines.close();
-          fail(error);
-          return true;
-        });
-        stored.resolve(false);
-      },
-    };
-    inFlight.add(done.promise, (...why) => Boolean(act(({ run }) => run.abort(...why))));
+    const options = { ...given, runId };
+    inFlight.add(started.done, (...why) => {
+      void started.abort(...why);
+      return true;
+    });
 
     let writer: RunWriter | undefined;
-    async function giveUp(): Promise<undefined> {
-      arrived.resolve(undefined);
-      await writer?.discard(errorLine("run_failed"));
-      done.resolve(reading?.run.handled as Promise<void> | undefined);
-    }
     try {
-      if (typeof begin !== "function") read(begin);
-      writer = await reserve(runId, owner, reading);
-      if (typeof begin === "function") {
-        const result = await begin();
-        if (!result && given[KEEPER]) return await giveUp();
-        read(result);
-      }
+      if (typeof begin !== "function") started.read(begin, options);
+      writer = await takeId(runId, started);
+      if (typeof begin === "function") started.read(await begin(), options);
     } catch (thrown) {
-      await giveUp();
+      await started.giveUp(writer);
       throw thrown;
     }
-    done.resolve(keep(reading as Reading, writer, owner, stored));
-
-    const open = writer.open.bind(writer);
-    const lines: StoredLines = {
-      after: 0,
-      cancel: () => void owner.cancel(),
-      stop: owner.cancel,
-      open(after) {
-        lines.cancel = undefined;
-        return open(after);
-      },
-    };
-    return toStoredRun(runId, lines);
+    started.keep(writer);
+    return toStoredRun(runId, linesOfStarted(started, writer));
   }
 
-  /** @param reading a run that is under way already. If it is refused, what it has done must still be logged. */
-  async function reserve(runId: string, owner: Owner, reading: Reading | undefined): Promise<RunWriter> {
-    const wasClosed = isClosed;
+  async function takeId(runId: string, started: StartedRun): Promise<RunWriter> {
+    const fate = started.hasResult ? "cancelled" : "not started";
+    if (isClosed) {
+      started.refuse(runId, "its store was closed");
+      throw storeClosed(fate);
+    }
     let writer: RunWriter | undefined;
     try {
-      if (!wasClosed) writer = await backend.create(runId, owner);
+      writer = await backend.create(runId, started);
       /* c8 ignore start: only Redis can be unreachable, and its tests are in test:e2e */
     } catch (thrown) {
-      owner.fail(toError(thrown));
-      void reading?.finish();
+      started.failUnstored(toError(thrown));
       throw thrown;
     }
     /* c8 ignore stop */
     if (writer) return writer;
+    started.refuse(runId, "its runId was in use");
+    throw runExists(runId, fate);
+  }
 
-    const cause = wasClosed ? "The run store is closed" : `The runId ${JSON.stringify(runId)} is in use`;
-    reading?.lines.close();
-    reading?.run.abort("cancelled", wasClosed ? "its store was closed" : "its runId was in use");
-    // Under the same id, its records would mix with those of the run that has it.
-    void reading?.finish({ runId: `${runId}:refused:${randomUUID()}`, onEnd: undefined });
-    const error = new Error(`${cause}, so this run was ${reading ? "cancelled" : "not started"}.`);
-    throw Object.assign(error, {
-      ...(wasClosed ? { code: "store_closed", status: 503 } : { code: "run_exists", status: 409 }),
-      expose: true,
+  async function follow(runId: string, options: FollowOptions = {}): Promise<StoredRun | undefined> {
+    const after = parseAfter(options.after);
+    const found = isRunId(runId) ? await backend.find(runId) : undefined;
+    if (!found) return undefined;
+    return toStoredRun(runId, {
+      after,
+      total: found.total,
+      open: (from) => found.open(from),
+      stop: () => backend.cancel(runId),
     });
   }
 
@@ -198,40 +134,27 @@ export function storeOn(backend: Backend): RunStore {
 
   const store: RunStore = {
     start: start as RunStore["start"],
-    async follow(runId, options = {}) {
-      const after = parseAfter(options.after);
-      const found = isRunId(runId) ? await backend.find(runId) : undefined;
-      const stop = () => backend.cancel(runId);
-      return (
-        found && toStoredRun(runId, { after, total: found.total, open: (from) => found.open(from), stop })
-      );
-    },
+    follow,
     status: async (runId) => (isRunId(runId) ? backend.status(runId) : undefined),
     cancel: async (runId) => isRunId(runId) && backend.cancel(runId),
     close,
     [Symbol.asyncDispose]: () => close(),
-    ...{ [IS_CLOSED]: () => isClosed },
   };
-  return withLineStore(
-    store,
-    lineStoreOn(backend, inFlight, () => isClosed),
-  );
+  const lineStore = lineStoreOn(backend, inFlight, () => isClosed);
+  return withLineStore(store, lineStore);
 }
 
-/** Starts the log and the storing. Resolves once the last line is stored or given up, and never rejects. */
-function keep(reading: Reading, writer: RunWriter, owner: Owner, stored: Deferred<boolean>): Promise<void> {
-  const { run, lines } = reading;
-  const checkLease = writer.checkLease?.bind(writer);
-  if (checkLease) run.listen(({ type }) => type === "text_delta" || checkLease());
-  checkLease?.();
-  keepLines(lines, writer, () => stored.resolve(true), owner.fail);
-  const handled = Promise.all([reading.finish(), stored.promise]).then(async ([, isWhole]) => {
-    if (isWhole) return;
-    const outcome = await reading.outcome();
-    writer.abandon(errorLine(outcome.status === "failed" ? outcome.code : "run_failed"));
-  });
-  run.handled = handled;
-  return handled;
+function linesOfStarted(started: StartedRun, writer: RunWriter): StoredLines {
+  const lines: StoredLines = {
+    after: 0,
+    cancel: () => void started.cancel(),
+    stop: () => started.cancel(),
+    open(after) {
+      lines.cancel = undefined;
+      return writer.open(after);
+    },
+  };
+  return lines;
 }
 
 /** Two ids that differ only in lone surrogates would be one and the same as UTF-8. */
