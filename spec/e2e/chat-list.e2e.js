@@ -12,7 +12,9 @@ describe("the manual's list of a user's chats", () => {
     defer(server.stop);
     setEnv({ DATABASE_URL: `postgres://postgres@/postgres?host=${server.host}&port=5432&sslmode=disable` });
     const agent = makeStrictAgent([["One."], ["Two."], ["Three."]]);
-    const { app, pool } = await runSample("user_chats", agent, { userOf: (req) => req.get("user") });
+    const { app, pool } = await runSample("CREATE TABLE IF NOT EXISTS user_chats", agent, {
+      userOf: (req) => req.get("user"),
+    });
     defer(() => pool.end());
     const url = await listen(createServer(app));
     const ask = (user, method, path = "", body) =>
