@@ -31,6 +31,7 @@ function open(scripts, config, options) {
   return { ...setup, map, another, coldRead };
 }
 
+const isLookUp = ({ method, args }) => method === "read" && args[3].some((tag) => tag.startsWith("v"));
 const sending = (request) => async (chats) => collect(await chats.send("c", request));
 
 describe("a chat's large values", () => {
@@ -94,16 +95,23 @@ describe("a chat's large values", () => {
   it("reach a follower on another instance whole, live and later", async () => {
     const [first, second] = [gate(), gate()];
     const report = { rows: ROWS, chart: picture() };
-    const scripts = [[call("report", "c1")], [first.model, call("report", "c2")], [second.model, "Done."]];
+    const scripts = [[first.model, call("report", "c1")], [call("report", "c2")], [second.model, "Done."]];
     const { chats, another, map } = open(scripts, { tools: [makeTool("report", () => report)] });
     const own = collect(await chats.send("c", text("one")));
     await first.reached;
-    const live = collect(await another().follow("c"));
+    const lookUps = [];
+    const watched = intercepted(mapStorage(map), (attempt, about) => {
+      if (isLookUp(about)) lookUps.push(...about.args[3]);
+      return attempt();
+    });
+    const live = collect(await another(watched).follow("c"));
     first.open();
     second.open();
     const expected = await own;
     expect(ofType(expected, "tool_output").map(({ output }) => output)).to.deep.equal([report, report]);
     expect([await live, await collect(await another().follow("c"))]).to.deep.equal([expected, expected]);
+    // The live follower has read them with its poll.
+    expect(lookUps).to.deep.equal([]);
     expect([...map.values()].filter((value) => value.includes(report.chart.slice(-100)))).to.have.length(1);
   });
 
@@ -136,13 +144,70 @@ describe("a chat's large values", () => {
     const request = photo("one");
     await play(request);
     let staleReads = 2;
-    const isLookUp = ({ args }) => args[3].some((tag) => tag.startsWith("v"));
     const stale = intercepted(mapStorage(map), (attempt, about) =>
       isLookUp(about) && staleReads-- > 0 ? undefined : attempt(),
     );
     expect((await another(stale).turns("c"))[0].message).to.deep.equal(request.message);
+    let isBehind = true;
+    const behind = intercepted(mapStorage(map), (attempt, { args }) => {
+      const page = attempt();
+      if (args[1] !== 1 || !isBehind) return page;
+      isBehind = false;
+      return { ...page, length: 1, entries: [] };
+    });
+    expect((await another(behind).turns("c"))[0].message).to.deep.equal(request.message);
     map.delete([...map.keys()].find((key) => key.includes("/tag/v")));
     expect((await rejection(another().turns("c"))).message).to.include("has lost a file");
+  });
+
+  it("are written again if only a stale copy of a deleted chat has them", async () => {
+    const { chats, play, storage, map } = open([["1"], ["2"], ["3"]]);
+    const request = photo("two");
+    await play(request);
+    const earlierLife = mapStorage(new Map(map));
+    await chats.delete("c");
+    await play(text("one"));
+    const answers = [(args) => earlierLife.read(...args)];
+    storage.around = (attempt, about) => (isLookUp(about) && answers.shift()?.(about.args)) || attempt();
+    await play(request);
+    expect((await chats.turns("c"))[1].message).to.deep.equal(request.message);
+  });
+
+  it("are written once if their write lands but its answer is lost, and the storage is then down", async () => {
+    const { play, storage, another } = open([[call("rows", "c1")], ["Done."]], {
+      tools: [makeTool("rows", () => ROWS)],
+    });
+    let failures;
+    storage.around = (attempt, about) => {
+      if (failures === undefined && appends('"digest"')(about)) {
+        attempt();
+        failures = 3;
+      }
+      return failures > 0 && failures-- ? Promise.reject(new Error("down")) : attempt();
+    };
+    expect((await play(text("one"))).at(-1).type).to.equal("completed");
+    expect((await another().turns("c"))[0].view.parts.map(({ type }) => type)).to.deep.equal([
+      "tool",
+      "text",
+    ]);
+  });
+
+  it("include a result that has many small parts", async () => {
+    const { chats, play, agent, coldRead } = open([["1"], ["2"]], {}, { maxHistoryTurns: 1 });
+    const output = ROWS.map(({ name }) => ({
+      stdout: name,
+      stderr: "",
+      outcome: { type: "exit", exitCode: 0 },
+    }));
+    const items = [
+      { role: "user", content: "List them." },
+      { type: "shell_call", callId: "s1", status: "completed", action: { commands: ["ls"] } },
+      { type: "shell_call_output", callId: "s1", output },
+    ];
+    await chats.append("c", items);
+    expect(await coldRead((other) => other.cancel("c"))).to.be.below(10_000);
+    await play(text("two"));
+    expect(agent.model.requests[0].input[2].output).to.deep.equal(output);
   });
 
   it("of a chat that is deleted before they are read end a follower in an error", async () => {

@@ -384,6 +384,31 @@ describe("a chat whose storage", () => {
     expect(await other.turns("c")).to.have.length(2);
   });
 
+  it("has an entry of a later format, or has lost a turn's place, gets an error that says so", async () => {
+    const { play, map, agent } = open([["One."], ["Two."], ["Three."]]);
+    for (const content of ["one", "two", "three"]) await play(text(content));
+    const keyOf = (part) => [...map.keys()].find((each) => each.slice(each.indexOf("/")) === part);
+    const errorOf = (changed) => rejection(createChats({ agent, storage: changed }).turns("c"));
+    const lacking = new Map(map);
+    lacking.delete(keyOf("/tag/latest-start"));
+    expect((await errorOf(new Map(map).set(keyOf("/2"), '{"format":4}'))).message).to.include("format 4");
+    expect((await errorOf(lacking)).message).to.include("has lost some of its turns");
+  });
+
+  it("gains an appended turn between two reads of a request has the message follow that turn", async () => {
+    const { play, storage, other, input } = open([["One."], ["Two."]]);
+    await play(text("one"));
+    let appending;
+    storage.around = async (attempt, { args }) => {
+      if (args[3]?.includes("appended-1"))
+        appending ??= other.append("c", [{ role: "system", content: "Rule." }]);
+      await appending;
+      return attempt();
+    };
+    await play({ ...text("two"), after: ["one"] });
+    expect(input()).to.deep.equal(["user one", "assistant One.", "system Rule.", "user two"]);
+  });
+
   it("alters a value, or has a later format, gets an error that says so", async () => {
     const { chats, play, map } = open([["One."]]);
     await play(text("one"));

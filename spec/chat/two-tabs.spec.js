@@ -1,5 +1,6 @@
 import { expect } from "chai";
 import { createChats, mapStorage } from "run-output-stream/chat";
+import { storedLinesOf } from "../../dist/lines/stored-run.js";
 import { asks, blocks, decide, openChats, text } from "../support/chats.js";
 import { appends, intercepted } from "../support/hard-storage.js";
 import { locate } from "../support/locate.js";
@@ -171,6 +172,9 @@ describe("the followers of another instance's turn", () => {
     // This one's snapshot is newer than the poll's, and `readLate`'s is older.
     for await (const { delta } of await other.follow("c")) if (delta === "A") break;
     followers.push(await follow(1), { records: collect(readLate) });
+    // One that is closed twice leaves the poll to the others.
+    const source = storedLinesOf(await other.follow("c")).open(0);
+    for (let count = 0; count < 200; count++) source.close();
     first.open();
     second.open();
     const all = await own;

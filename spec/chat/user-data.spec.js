@@ -103,18 +103,28 @@ describe("the turns that an instance keeps in memory", () => {
   });
 
   it("are dropped once another instance has deleted the chat, or the database has gone back in time", async () => {
-    const { chats, play, playOther, other, map } = open(answers(9));
-    await play(text("a"));
+    const { chats, play, playOther, other, map } = open(answers(10));
+    for (const content of ["a", "b"]) await play(text(content));
     const backup = new Map(map);
-    for (const content of ["b", "c", "d"]) await play(text(content));
+    for (const content of ["c", "d", "e"]) await play(text(content));
     map.clear();
     for (const [key, value] of backup) map.set(key, value);
     for (const content of ["x", "y", "z"]) await playOther(text(content));
     const messages = async () => said(await chats.history("c")).filter((item) => item.startsWith("user"));
-    expect(await messages()).to.deep.equal(["user a", "user x", "user y", "user z"]);
+    expect(await messages()).to.deep.equal(["user a", "user b", "user x", "user y", "user z"]);
     await other.delete("c");
     for (const content of ["p", "q"]) await playOther(text(content));
     expect(await messages()).to.deep.equal(["user p", "user q"]);
+  });
+
+  it("are dropped by a delete, so that the next call asks for none of them", async () => {
+    const { chats, play, storage } = open(answers(3));
+    for (const content of ["a", "b", "c"]) await play(text(content));
+    await chats.delete("c");
+    const asked = [];
+    storage.around = (attempt, { args }) => asked.push(args[3]) && attempt();
+    for (const chatId of ["c", "never used"]) await chats.turns(chatId);
+    expect(asked[0]).to.deep.equal(asked[1]);
   });
 
   it("cannot be changed through what history, turns or a filter are given", async () => {

@@ -44,10 +44,7 @@ export function encodeEntry(
   index: SharedIndex = indexOf([]),
   large: LargeValues = new Map(),
 ): string {
-  // The history is built from the parts of the SDK's items, so no object in those may become a placeholder.
-  const light = facts.map((fact) =>
-    withPlaceholders(fact, large, fact.type === "items" ? undefined : "output"),
-  );
+  const light = withPlaceholders(facts, large);
   const sharedFrom = index.count;
   const { json, added } = withReferences(light, index);
   const fields = [`"format":${CHAT_FORMAT}`, `"turn":${turn}`];

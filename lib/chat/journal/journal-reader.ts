@@ -67,10 +67,12 @@ export async function openReader(journal: Journal, tags: string[]): Promise<Jour
 
   /** Reads the entries of these turns, in ranges that go around their large values. */
   async function readTexts(first: number, last: number): Promise<string[]> {
-    const [from = 0, firstLarge = 0, to = 0, endLarge = 0] = await find([
+    const [from, firstLarge = 0, to, endLarge = 0] = await find([
       ...startTags(first),
       ...startTags(last + 1),
     ]);
+    if (from === undefined || to === undefined)
+      throw new Error(`The chat at ${key} has lost some of its turns.`);
     const largeTags = Array.from({ length: endLarge - firstLarge }, (_, at) =>
       POSITION_TAGS.large(firstLarge + at),
     );
@@ -86,9 +88,7 @@ export async function openReader(journal: Journal, tags: string[]): Promise<Jour
   async function readTurns(first: number, last: number) {
     const texts = await readTexts(first, last);
     const entries = await inFormat3(parseAll(texts), async (turn) => parseAll(await readTexts(turn, turn)));
-    const turns = toTurns(entries);
-    if (turns.length !== last - first + 1) throw new Error(`The chat at ${key} has lost some of its turns.`);
-    return { turns, size: texts.reduce((sum, text) => sum + text.length, 0) };
+    return { turns: toTurns(entries), size: texts.reduce((sum, text) => sum + text.length, 0) };
   }
 
   return { head, count, largeCount, find, readTurns };

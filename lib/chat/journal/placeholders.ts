@@ -16,10 +16,10 @@ const PLACEHOLDER = new RegExp(`<${MARK}:(\\w+):(\\d+)>`, "g");
 export type LargeValues = Map<string, unknown>;
 
 /**
- * Returns a value with a placeholder for each large text in it, and adds those texts to `large`.
- * @param objectKey a large object or list under this key is replaced too, as a whole.
+ * Returns a value with a placeholder for each large text in it, and adds what those stand for to `large`.
+ * A tool's `output` may be large for its many small fields, and is then replaced as a whole.
  */
-export function withPlaceholders<T>(value: T, large: LargeValues = new Map(), objectKey?: string): T {
+export function withPlaceholders<T>(value: T, large: LargeValues = new Map()): T {
   function replaceIfLarge(candidate: unknown): unknown {
     if (measure(candidate, lengthAsItIs) < LARGE) return candidate;
     const name = digest(candidate, 40);
@@ -34,7 +34,7 @@ export function withPlaceholders<T>(value: T, large: LargeValues = new Map(), ob
     }
     if (!hasFields(field)) return field;
     const visited = mapFields(field, visit);
-    return key !== undefined && key === objectKey ? replaceIfLarge(visited) : visited;
+    return key === "output" ? replaceIfLarge(visited) : visited;
   }
 
   return visit(value) as T;
@@ -58,7 +58,7 @@ export function withoutPlaceholders<T>(value: T, large: LargeValues): T {
     const [first] = placeholdersIn(field);
     if (!first) return field;
     if (first[0] === field) return visit(large.get(first[1] as string));
-    return field.replace(PLACEHOLDER, (_, name) => visit(large.get(name)) as string);
+    return field.replace(PLACEHOLDER, (_, name) => asText(visit(large.get(name))));
   }
 
   return visit(value) as T;
@@ -67,6 +67,11 @@ export function withoutPlaceholders<T>(value: T, large: LargeValues): T {
 /** Returns about how many characters a value has as JSON, with what its placeholders stand for. */
 export function sizeOf(value: unknown): number {
   return measure(value, lengthOnceLoaded);
+}
+
+/** An output that has been quoted in a note is part of that note's text. */
+function asText(value: unknown): string {
+  return typeof value === "string" ? value : JSON.stringify(value);
 }
 
 function measure(value: unknown, lengthOf: (text: string) => number): number {

@@ -121,13 +121,12 @@ function tagsToCheck(cached: CachedChat | undefined): string[] {
 /** Resolves with the cached turns if they still hold, and otherwise with none. Any turn before `latest` may be added. */
 async function checkCached(
   cached: CachedChat | undefined,
-  { head, find }: JournalReader,
+  { find }: JournalReader,
   latest: StoredTurn | undefined,
 ): Promise<CachedChat> {
-  const incarnation = head?.incarnation ?? "";
   const laterTurn = { id: latest?.id ?? "", number: latest?.number ?? 0 };
-  const empty = { incarnation, laterTurn, turns: new Map(), size: 0 };
-  if (cached?.incarnation !== incarnation) return empty;
+  const empty = { laterTurn, turns: new Map(), size: 0 };
+  if (!cached) return empty;
   const [number] = await find([TURN_TAGS.withId(cached.laterTurn.id)]);
   if (number !== cached.laterTurn.number) return empty;
   if (laterTurn.number > number) cached.laterTurn = laterTurn;

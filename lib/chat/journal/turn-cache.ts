@@ -9,10 +9,9 @@ const OVERHEAD = 512;
 
 /** The earlier turns of one chat. */
 export interface CachedChat {
-  incarnation: string;
   /**
-   * A turn that came after all of `turns`. While the storage has it under this number, those are right. A database
-   * that has been restored from a backup may have other turns under the same incarnation.
+   * A turn that came after all of `turns`. While the storage has it under this number, those are right. It no longer
+   * has once the chat is deleted, or the database is restored from an earlier backup.
    */
   laterTurn: Pick<StoredTurn, "id" | "number">;
   /** By number. They are never changed. */
