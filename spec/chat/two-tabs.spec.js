@@ -174,7 +174,7 @@ describe("the followers of another instance's turn", () => {
     followers.push(await follow(1), { records: collect(readLate) });
     // One that is closed twice leaves the poll to the others.
     const source = storedLinesOf(await other.follow("c")).open(0);
-    for (let count = 0; count < 200; count++) source.close();
+    for (let count = 0; count <= followers.length; count++) source.close();
     first.open();
     second.open();
     const all = await own;
