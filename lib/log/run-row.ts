@@ -44,7 +44,7 @@ type LastRecord = Extract<RunLogRecord, { type: "completed" | "error" }>;
 /** What a run's records have said before its last one. The log's `map` may have removed or replaced any field. */
 export interface Tally {
   runId: string;
-  /** How many runs began before this one. */
+  /** How many records of the log came before the first of this run. */
   position: number;
   started: Extract<RunLogRecord, { type: "started" }> | undefined;
   firstTextTime: string | undefined;
