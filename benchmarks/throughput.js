@@ -14,6 +14,7 @@ import {
   sendNdjson,
   sendSse,
   toNdjsonResponse,
+  toRunOutputEvents,
   toRunOutputReadable,
 } from "run-output-stream";
 import { agUi } from "run-output-stream/ag-ui";
@@ -100,6 +101,12 @@ export async function paced(newFile) {
         emitToolProgress: true,
         emitCitations: true,
       }),
+    async "a loop over toRunOutputEvents"(result, res) {
+      for await (const { type, delta } of toRunOutputEvents(result)) {
+        if (!res.write(`${JSON.stringify({ type, delta })}\n`)) await once(res, "drain");
+      }
+      await finished(res.end());
+    },
     sendSse,
     toNdjsonResponse: (result, res) => relay(toNdjsonResponse(result), res),
     "sendNdjson of a stored run": async (result, res) => sendNdjson(await store.start(result), res),

@@ -105,7 +105,7 @@ function createTransform(encode: Encoder<Event>, encoding: Encoding): Transform 
   async function fail(error: Error): Promise<void> {
     hasFailed = true;
     sources.failRuns(error);
-    await whenWritten(stream);
+    await whenWritten(stream, { hasFailedWrite: true });
     stream.destroy(error);
   }
 }

@@ -3,7 +3,14 @@ import { createWriteStream, readFileSync } from "node:fs";
 import http from "node:http";
 import http2 from "node:http2";
 import net from "node:net";
-import { compose, Duplex, PassThrough, Readable, Transform } from "node:stream";
+import {
+  compose,
+  Duplex,
+  PassThrough,
+  pipeline as pipelineWithCallback,
+  Readable,
+  Transform,
+} from "node:stream";
 import { finished, pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createGzip, gunzipSync } from "node:zlib";
@@ -33,7 +40,7 @@ import { node } from "../support/process.js";
 import { captureConsole, defer, listen, tempPath } from "../support/resources.js";
 import { deferred, fail, gate, heldInTool, nextTurn, numbered, start, stream } from "../support/script.js";
 import { gather, request } from "../support/servers.js";
-import { byteStages, closed, eventStages, gunzipPart, skipTime, speedUpClock } from "./stages.js";
+import { byteStages, closed, eventStages, gunzipPart, skipTime, speedUpClock, stepClock } from "./stages.js";
 
 const boom = new Error("boom");
 const DELTAS = numbered(30);
@@ -266,6 +273,19 @@ describe("a response at the end of a chain", () => {
 });
 
 describe("a run's error", () => {
+  it("waits for a slow destination behind a generator stage that passes the same events on", async () => {
+    async function* passOn(events) {
+      yield* events;
+    }
+    // The destination takes nothing until the run has failed.
+    const result = await fails();
+    const out = sink(() => result.completed.catch(() => sleep(5)));
+    const error = await rejection(
+      pipeline(toRunOutputReadable(result), passOn, createNdjsonTransform(), out),
+    );
+    expect([error, textOf(out.records())]).to.deep.equal([boom, TEXT]);
+  });
+
   it("loses no line behind a generator stage as an event, with emitErrors", async () => {
     const [events, out] = [
       toRunOutputReadable(await fails(), { emitErrors: true, onError() {} }),
@@ -299,13 +319,14 @@ describe("a run's error", () => {
   }
 
   it("reaches a listener even when the stages are full and nothing reads them", async () => {
-    speedUpClock();
+    const passedMs = stepClock();
     const errors = [
       pipeline(toRunOutputReadable(await fails()), createNdjsonTransform(), byteStages.narrow()),
       pipeline(toRunOutputReadable(await fails()), createNdjsonTransform(), byteStages.PassThrough()),
       finished(toRunOutputReadable(await fails())),
     ];
     expect(await Promise.all(errors.map(rejection))).to.deep.equal([boom, boom, boom]);
+    expect(passedMs()).to.be.below(10_000);
   });
 
   it("leaves a moment for a reader, even when it has a listener", async () => {
@@ -579,6 +600,18 @@ describe("a lost destination", () => {
     held.open();
     await finished(stage.pipe(outs[2]));
     expect(typesOf(outs[2].records())).to.deep.equal(["text_delta", "completed"]);
+  });
+
+  it("settles a pipeline whose last stage was piped on, wherever the run's end is waiting", async () => {
+    for (const count of [1, 2, 3, 4]) {
+      const [out, ended, settled] = [sink(() => new Promise(() => {})), deferred(), deferred()];
+      const script = numbered(count).flatMap((delta) => [delta, nextTurn, nextTurn]);
+      const events = toRunOutputReadable(await start([script]), { onEnd: ended.resolve });
+      pipelineWithCallback(events, createNdjsonTransform(), byteStages.narrow(), settled.resolve).pipe(out);
+      await ended.promise.then(nextTurn).then(nextTurn);
+      out.destroy();
+      expect((await settled.promise).code).to.equal("ERR_STREAM_PREMATURE_CLOSE");
+    }
   });
 
   it("leaves a source of the user's alone", async () => {

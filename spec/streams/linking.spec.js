@@ -285,6 +285,18 @@ describe("the events and chunks of a chain", () => {
     expect(textOf(out.records())).to.equal("abcd");
   });
 
+  it("keep their order when new events come while earlier ones are still waiting", async () => {
+    const [held, deltas] = [gate(), numbered(400)];
+    const events = toRunOutputReadable(
+      await start([[...deltas.slice(0, 200), held.model, ...deltas.slice(200)]]),
+    );
+    await held.reached.then(nextTurn);
+    const out = events.pipe(createNdjsonTransform()).pipe(sink());
+    events.on("resume", held.open);
+    await finished(out);
+    expect(textOf(out.records())).to.equal(deltas.join(""));
+  });
+
   it("keep their order for a loop that reads the Transform in fits", async () => {
     const { events } = await drain(linesOf(await start([paced(200)])), () =>
       nextTurn().then(nextTurn).then(nextTurn),

@@ -51,7 +51,7 @@ const plans = fc.record({
 });
 
 /** Links the streams as the plan says. */
-async function link(streams, { form, order, waits }) {
+async function link(streams, { form, order, waits, ending }) {
   if (form.startsWith("pipeline")) {
     if (waits[0]) await nextTurn();
     const piped = pipeline(form === "pipeline" ? streams : streams.slice(0, -1), () => {});
@@ -61,7 +61,9 @@ async function link(streams, { form, order, waits }) {
   }
   for (const at of form === "pipe" ? order.toSorted() : order) {
     if (at >= streams.length - 1) continue;
-    if (waits[at]) await sleep(1);
+    // A stage that has lost its destination before the run reaches it looks like one that has yet to get one.
+    const mayWait = form === "pipe" || ending !== "reader had left";
+    if (waits[at] && mayWait) await sleep(1);
     streams[at].pipe(streams[at + 1]);
   }
 }

@@ -39,6 +39,18 @@ export function speedUpClock() {
   defer(() => delete performance.now);
 }
 
+/** Makes `performance.now()` go on by 100 ms each time that it is read, and returns the time that has passed. */
+export function stepClock() {
+  const startedAt = performance.now();
+  let passedMs = 0;
+  performance.now = () => {
+    passedMs += 100;
+    return startedAt + passedMs;
+  };
+  defer(() => delete performance.now);
+  return () => passedMs;
+}
+
 /** Moves `performance.now()` ahead for the rest of this test. */
 export function skipTime(ms) {
   const now = performance.now.bind(performance);
@@ -59,7 +71,10 @@ export function stateOf(stream) {
   const keys = Reflect.ownKeys(stream).filter((key) => key !== "_eventsCount");
   return {
     keys,
-    methods: keys.map(ownValue).filter((value) => typeof value === "function"),
+    // Node keeps a Transform's pending callback under a symbol.
+    methods: Object.getOwnPropertyNames(stream)
+      .map(ownValue)
+      .filter((value) => typeof value === "function"),
     listeners: stream.eventNames().flatMap((name) => stream.listeners(name)),
   };
 }

@@ -18,7 +18,7 @@ import { node } from "../support/process.js";
 import { captureConsole, defer, listen, tempPath } from "../support/resources.js";
 import { deferred, fail, gate, nextTurn, numbered, start } from "../support/script.js";
 import { request } from "../support/servers.js";
-import { closed, expectUntouched, gunzipPart, skipTime, speedUpClock, stateOf } from "./stages.js";
+import { closed, expectUntouched, gunzipPart, skipTime, speedUpClock, stateOf, stepClock } from "./stages.js";
 
 const boom = new Error("boom");
 const linesOf = (result, options) => toRunOutputReadable(result, options).pipe(createNdjsonTransform());
@@ -203,7 +203,7 @@ describe("a shared stream", () => {
 
 describe("a run's error, with a destination that", () => {
   it("is shared and never empty, goes on and leaves it open", async () => {
-    speedUpClock();
+    const passedMs = stepClock();
     const write = (_chunk, _encoding, done) =>
       setImmediate(() => {
         if (busy.writable) busy.write("more");
@@ -213,6 +213,7 @@ describe("a run's error, with a destination that", () => {
     defer(() => busy.destroy());
     busy.write("first");
     expect([await share(busy, ["a", fail(boom)]), busy.writable]).to.deep.equal([boom, true]);
+    expect(passedMs()).to.be.below(3000);
   });
 
   it("never drains, goes on after ten seconds and not before", async () => {
@@ -255,6 +256,19 @@ describe("a run's error, with a destination that", () => {
     await until(() => out.writableLength > 0);
     expect(await once(stage.destroy(boom), "error")).to.deep.equal([boom]);
     await until(() => result.cancelled);
+  });
+});
+
+describe("a source of the user's, piped into our Transform", () => {
+  it("keeps an error of its own to itself, and has no listener of ours once it is unpiped", async () => {
+    const source = new PassThrough({ objectMode: true }).on("error", () => {});
+    const before = stateOf(source);
+    const lines = source.pipe(createNdjsonTransform()).resume();
+    await closed(source.destroy(new Error("It is not a run's.")));
+    await nextTurn().then(nextTurn).then(nextTurn);
+    expect(lines.destroyed).to.equal(false);
+    await once(lines.destroy(), "close");
+    expectUntouched(source, before);
   });
 });
 

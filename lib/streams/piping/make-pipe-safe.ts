@@ -81,7 +81,6 @@ function addDerived(parent: OwnStream, readable: Readable, headers: OwnStream["h
   stream._destroy = (error, done) => {
     if (!error || linksFrom(stream).length === 0) return _destroy.call(stream, error, done);
     noteClosed(stream);
-    while (stream.read() !== null);
     void whenWritten(stream).then(() => _destroy.call(stream, error, done));
   };
   return stream;

@@ -22,7 +22,7 @@ export interface Sources {
 /** Keeps track of what feeds one of our Transforms. */
 export function followSources(own: OwnStream): Sources {
   const { stream } = own;
-  const outlet: Outlet = { whenWritten: () => whenWritten(stream, true) };
+  const outlet: Outlet = { whenWritten: () => whenWritten(stream, { isHeard: true }) };
   /** The runs that are still going, and that no pipe leads from. */
   const joined = new Set<EventQueue>();
   const seen = new WeakSet<EventQueue>();

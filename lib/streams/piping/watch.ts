@@ -46,10 +46,9 @@ export function loseReader(link: Link): void {
     if (kind !== "derived") from.resume();
     return;
   }
-  // Without an error, a loop would seem to have reached the end, and `pipeline` could wait for ever.
-  const needsError = kind === "derived" || kind === "pipeline";
   noteClosed(from);
-  destroySilently(from, needsError ? readerLeftError() : null);
+  // `pipeline` can wait for ever for a source that had pushed its end and is destroyed with no error.
+  destroySilently(from, kind === "pipeline" ? readerLeftError() : null);
 }
 
 function watchChain(own: OwnStream): void {

@@ -13,24 +13,33 @@ const SHARED_LIMIT_MS = 1000;
 
 const READER_EVENTS = ["newListener", "resume", "close"];
 
-/**
- * Resolves once a stream of ours, and each one after it, has handed on all that it was given, or has stalled.
- * @param isHeard the error has somewhere to go even if no stream of this chain has a listener.
- */
-export async function whenWritten(readable: Readable, isHeard = false): Promise<void> {
+/** What the caller of {@link whenWritten} knows. */
+export interface WaitOptions {
+  /** The error has somewhere to go even if no stream of this chain has a listener. */
+  isHeard?: boolean;
+  /** The first stream has failed on a write, and so will finish neither that nor a later one. */
+  hasFailedWrite?: boolean;
+}
+
+/** Resolves once a stream of ours, and each one after it, has handed on all that it was given, or has stalled. */
+export async function whenWritten(readable: Readable, options: WaitOptions = {}): Promise<void> {
   const first = readable as Stream;
-  await whenRead(first, isHeard);
-  await nextTurn();
-  if (!(await whenEmpty(first, () => unreadIn(first), STALL_LIMIT_MS))) return;
+  await whenRead(first, options.isHeard ?? false);
+  const unwritten = options.hasFailedWrite ? () => 0 : flushWrites(first);
+  if (!(await whenHandedOn(first, unwritten, STALL_LIMIT_MS))) return;
 
   for (const link of chainFrom(first)) {
-    const { to } = link;
     const limitMs = isShared(link) ? SHARED_LIMIT_MS : STALL_LIMIT_MS;
-    const isWritten = await whenEmpty(first, flushWrites(to), limitMs);
+    const isHandedOn = await whenHandedOn(link.to, flushWrites(link.to), limitMs);
+    if (!isHandedOn && !isShared(link)) return;
+  }
+
+  /** Waits for a stream to finish its writes, and then for its reader. Returns false if either has stalled. */
+  async function whenHandedOn(stream: Stream, unwritten: () => number, limitMs: number): Promise<boolean> {
+    if (!(await whenEmpty(first, unwritten, limitMs))) return false;
     // Our Transform pushes its lines in the next turn.
     await nextTurn();
-    const isEmpty = isWritten && (await whenEmpty(first, () => unreadIn(to), limitMs));
-    if (!isEmpty && !isShared(link)) return;
+    return whenEmpty(first, () => unreadIn(stream), limitMs);
   }
 }
 
@@ -63,9 +72,8 @@ async function whenEmpty(first: Stream, backlog: () => number, limitMs: number):
 
 /** Returns how much a stream holds for its reader. */
 function unreadIn(stream: Stream): number {
+  if (stream.destroyed || !isStage(stream) || hasNoReader(stream)) return 0;
   const queued = ownStreams.get(stream)?.queue?.size ?? 0;
-  if (stream.destroyed || !isStage(stream)) return 0;
-  if (hasNoReader(stream)) return 0;
   // A stream is paused while its destination, or the queue of `Readable.toWeb`, is full.
   const isHeldUp = stream.isPaused() && stream.listenerCount("data") > 0;
   const isWebQueueFull = isHeldUp && chainFrom(stream).length === 0;

@@ -1,1 +1,0 @@
-export { type RunEventOptions, toRunOutputEvents } from "../run/to-run-output-events.js";
