@@ -10,7 +10,7 @@ export type RunLogError = Error & { code: "invalid_line" | "line_too_long"; line
 export interface ReadLogOptions {
   /**
    * Hears of each line that is stepped over; `error.line` is its number. Throw to stop reading.
-   * @defaultValue emits a process warning
+   * @defaultValue emits a process warning for each of the first ten, and one for all the others
    */
   onInvalidLine?: ((error: RunLogError, text: string) => void) | undefined;
 }
@@ -20,6 +20,8 @@ export type LogSource = string | URL | AsyncIterable<Uint8Array | string>;
 
 /** A log's records, in one group for each chunk that is read. An `await` for each record would cost more than its parsing. */
 export type RecordGroups = AsyncIterable<Iterable<RunLogRecord>>;
+
+const MAX_WARNINGS = 10;
 
 /**
  * Yields every record of a run log, without holding the file in memory. It steps over a line that is not a record,
@@ -44,12 +46,26 @@ export function readRecordGroups(
   source: LogSource,
   options: ReadLogOptions = {},
 ): RecordGroups {
-  const { onInvalidLine = (error) => process.emitWarning(error) } = options;
+  const { onInvalidLine = warnOfFirstLines() } = options;
   checkCallbacks({ onInvalidLine });
   if (!isPath(source) && typeof source?.[Symbol.asyncIterator] !== "function") {
     throw new TypeError(`${caller} takes a path, a file URL or an async iterable of bytes.`);
   }
   return parseLog(source, onInvalidLine);
+}
+
+/** Returns the default `onInvalidLine`. A file that is no log at all would otherwise give a warning for every line. */
+function warnOfFirstLines(): (error: RunLogError) => void {
+  let count = 0;
+  return (error) => {
+    count++;
+    if (count <= MAX_WARNINGS) {
+      process.emitWarning(error);
+    } else if (count === MAX_WARNINGS + 1) {
+      const message = `${error.message} Any more such lines get no warning. Pass onInvalidLine to hear of each.`;
+      process.emitWarning(logError(error.code, message, error.line));
+    }
+  };
 }
 
 function isPath(source: LogSource): source is string | URL {
@@ -85,7 +101,7 @@ async function* parseLog(source: LogSource, onInvalidLine: NonNullable<ReadLogOp
   if (hasForeignLine && !hasRecord) {
     throw logError(
       "invalid_line",
-      "This is not a run log in UTF-8: no line of it is a record with a runId. Read a plain export with readRunOutput, and decompress gzip first.",
+      "This is not a run log in UTF-8: no line of it is a log record. Read a plain export with readRunOutput, parse a file of rows as JSON lines, and decompress gzip first.",
     );
   }
 }
@@ -108,8 +124,11 @@ function parseJson(text: string): unknown {
   }
 }
 
+/** A row of `readRuns` has a `runId` too, but no `type` and no `time`. The log's `map` may have removed `type`. */
 function isRecord(value: unknown): value is RunLogRecord {
-  return typeof (value as RunLogRecord | null)?.runId === "string";
+  const record = value as Partial<RunLogRecord> | null;
+  if (typeof record?.runId !== "string") return false;
+  return record.type !== undefined || record.time !== undefined;
 }
 
 function checkFormat(record: RunLogRecord, lineNumber: number): void {

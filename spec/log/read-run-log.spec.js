@@ -1,11 +1,11 @@
-import { once } from "node:events";
 import { createReadStream, readFileSync, writeFileSync } from "node:fs";
 import { Readable } from "node:stream";
+import { setImmediate } from "node:timers/promises";
 import { expect } from "chai";
 import { readRunLog } from "run-output-stream";
 import { collect, drain, parseLines } from "../support/observe.js";
 import { node } from "../support/process.js";
-import { defer, tempPath } from "../support/resources.js";
+import { tempPath } from "../support/resources.js";
 
 const url = new URL("format-1.ndjson", import.meta.url);
 const sample = readFileSync(url, "utf8");
@@ -15,6 +15,21 @@ function saved(content) {
   const path = tempPath("runs.ndjson");
   writeFileSync(path, content);
   return path;
+}
+
+/** Reads a file, and returns the process warnings that this gave. */
+async function warningsFor(content) {
+  const printers = process.listeners("warning");
+  const warnings = [];
+  process.removeAllListeners("warning").on("warning", (warning) => warnings.push(warning));
+  try {
+    await drain(readRunLog(saved(content)));
+    await setImmediate();
+    return warnings;
+  } finally {
+    process.removeAllListeners("warning");
+    for (const printer of printers) process.on("warning", printer);
+  }
 }
 
 describe("readRunLog", () => {
@@ -57,10 +72,9 @@ describe("readRunLog", () => {
   });
 
   it("steps over a line that is JSON but not UTF-8, and does not guess at its text", async () => {
-    const path = saved(
-      Buffer.concat([Buffer.from('{"runId":"é"}\n', "latin1"), Buffer.from('{"runId":"é"}\n')]),
-    );
-    expect(await collect(readRunLog(path, { onInvalidLine() {} }))).to.deep.equal([{ runId: "é" }]);
+    const line = '{"type":"started","runId":"é"}\n';
+    const path = saved(Buffer.concat([Buffer.from(line, "latin1"), Buffer.from(line)]));
+    expect(await collect(readRunLog(path, { onInvalidLine() {} }))).to.deep.equal([JSON.parse(line)]);
   });
 
   it("reads a source that fills one buffer again and again", async () => {
@@ -72,11 +86,17 @@ describe("readRunLog", () => {
   });
 
   it("warns of a torn line by default, without its content", async () => {
-    const printers = process.listeners("warning");
-    process.removeAllListeners("warning");
-    defer(() => printers.map((printer) => process.on("warning", printer)));
-    const [[warning]] = await Promise.all([once(process, "warning"), collect(readRunLog(saved('{"SECRET')))]);
+    const [warning] = await warningsFor('{"SECRET');
     expect(warning.message).to.include("Line 1").and.not.include("SECRET");
+  });
+
+  it("warns of ten lines of each file, and then once of all the others", async () => {
+    for (const content of ["text\n".repeat(1000), `${sample}${"{\n".repeat(11)}`]) {
+      const warnings = await warningsFor(content);
+      expect(warnings).to.have.length(11);
+      expect(warnings[9].message).not.to.include("onInvalidLine");
+      expect(warnings[10].message).to.include("onInvalidLine");
+    }
   });
 
   it("refuses an unknown format, after the records before it", async () => {
