@@ -1,4 +1,4 @@
-import { abortError, annotate, toError } from "../sdk/errors.js";
+import { abortError, annotate, isTimeout, toError } from "../sdk/errors.js";
 import type { LiveEvent, RunEvent, StreamedRun } from "../sdk/events.js";
 import { type RunSummary, SdkRun } from "../sdk/sdk-run.js";
 import type { AbortReason } from "../wire/records.js";
@@ -91,7 +91,10 @@ export class Run {
   /** Cancels the run when `signal` aborts, or now if it has. */
   cancelOn(signal: AbortSignal | undefined): void {
     if (!signal) return;
-    const abort = () => this.abort("cancelled", "its signal aborted", { cause: signal.reason });
+    const abort = () => {
+      const because = isTimeout(signal.reason) ? "its signal timed out" : "its signal aborted";
+      this.abort("cancelled", because, { cause: signal.reason });
+    };
     if (signal.aborted) abort();
     signal.addEventListener("abort", abort);
     void this.ended.then(() => signal.removeEventListener("abort", abort));

@@ -1,9 +1,9 @@
 import type { ExtractedToolCall } from "../wire/tool-calls.js";
-import { codeOf, noteFailedRequest } from "./error-codes.js";
-import { abortError, annotate, toError } from "./errors.js";
+import { codeOf, isMissingResponse, noteFailedRequest } from "./error-codes.js";
+import { abortError, annotate, isTimeout, toError } from "./errors.js";
 import type { AnyAgent, CompletedEvent, StreamedRun } from "./events.js";
 import { repairHistory, withoutCommentary } from "./models/messages.js";
-import type { LastResponse, ModelStream } from "./models/model-stream.js";
+import type { ModelStream } from "./models/model-stream.js";
 import type { ResponseFailure } from "./models/response.js";
 import { abortReason, type FinalAnswer, finalAnswer } from "./private-members.js";
 import type { RunTranslator } from "./run-translator.js";
@@ -18,7 +18,7 @@ export function toCompleted(
   { model, hold }: RunTranslator,
   toolCalls: ExtractedToolCall[],
 ): CompletedEvent {
-  if (result.cancelled) throw abortError("The run was aborted.", { cause: abortReason(result) });
+  if (result.cancelled) throw abortedBy(abortReason(result));
   const answer = finalAnswer(result);
   const { interruptions } = result;
   if (!answer && interruptions.length === 0) {
@@ -54,7 +54,8 @@ export function toCompleted(
  * Returns the error for what the SDK's stream threw. The SDK's own often leaves out what the provider said.
  * @param wasInRequest the SDK was waiting for a model when it threw.
  */
-export function explainFailure(thrown: unknown, last: LastResponse, wasInRequest: boolean): Error {
+export function explainFailure(thrown: unknown, model: ModelStream, wasInRequest: boolean): Error {
+  const { last } = model;
   const error = toError(thrown);
   const code = codeOf(error);
   // The SDK asks again after an empty answer, until it runs out of turns.
@@ -69,6 +70,8 @@ export function explainFailure(thrown: unknown, last: LastResponse, wasInRequest
   if (isAboutResponse && last.ending === "content_filter") {
     return annotate(error, { code: last.hasText ? "incomplete" : "refused" });
   }
+  // A gateway that loses its provider may close the stream cleanly. That is a lost connection all the same.
+  if (model.isInResponse && isMissingResponse(error)) return annotate(error, { failureKind: "outage" });
   if (wasInRequest) noteFailedRequest(error);
   return error;
 }
@@ -97,6 +100,13 @@ function textOfAnswer({ text, source }: FinalAnswer, model: ModelStream, agent: 
   return isFromModel && agent.outputType === "text"
     ? withoutCommentary(written, model.last.messages)
     : written;
+}
+
+function abortedBy(reason: unknown): Error {
+  const message = isTimeout(reason)
+    ? "The run was aborted because its signal timed out."
+    : "The run was aborted.";
+  return abortError(message, { cause: reason });
 }
 
 function providerError(failure: ResponseFailure, options?: ErrorOptions): Error {

@@ -1,5 +1,5 @@
 import type { AbortReason, ProviderFailure, RunErrorCode } from "../wire/records.js";
-import { annotate, causesOf, type FailureKind, notesOn } from "./errors.js";
+import { annotate, causesOf, type FailureKind, isTimeout, notesOn } from "./errors.js";
 import { findProviderFailure, readProviderFailure, sortFailure } from "./provider-failures.js";
 
 /** The fields that the SDK's error classes add. Each of them has a `state`. */
@@ -37,8 +37,7 @@ export function refusalOf(error: Error & SdkError): string | undefined {
 export function abortReasonOf(error: Error): AbortReason | undefined {
   const { reason } = notesOn(error);
   if (reason || codeOf(error) !== "run_aborted") return reason;
-  const isTimeout = causesOf(error).some(({ name }: SdkError) => name === "TimeoutError");
-  return isTimeout ? "timeout" : undefined;
+  return causesOf(error).some(isTimeout) ? "timeout" : undefined;
 }
 
 /** Returns what a provider's support asks for, if the error has any of it. */
@@ -76,6 +75,11 @@ export function noteFailedRequest(error: Error, said?: object): void {
   // Inside a 200 stream there is no status, and only the code shows that the request was refused.
   const isRejected = provider?.status ? REJECTED_STATUSES.has(provider.status) : failureKind === "request";
   if (isRejected) annotate(error, { code: "request_rejected" });
+}
+
+/** Recognises the SDK's error for a model's stream that ended before `response_done`. Only its sentence marks it. */
+export function isMissingResponse(error: Error): boolean {
+  return "state" in error && error.message === "Model did not produce a final response!";
 }
 
 function isMaxTurns(error: Error): boolean {

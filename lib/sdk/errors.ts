@@ -70,6 +70,11 @@ export function toError(thrown: unknown): Error {
   return isError(thrown) ? thrown : new Error("A value that is not an Error was thrown.", { cause: thrown });
 }
 
+/** Recognises the reason of a signal that has timed out, as that of `AbortSignal.timeout`. */
+export function isTimeout(reason: unknown): boolean {
+  return (reason as Error | null | undefined)?.name === "TimeoutError";
+}
+
 /** The error of a run that was stopped before its end. */
 export function abortError(message: string, options?: ErrorOptions): Error {
   return Object.assign(new Error(message, options), { name: "AbortError" });

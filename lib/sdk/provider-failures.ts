@@ -1,6 +1,6 @@
 // Reads what a provider said of a failed model request. It goes by statuses and codes, and never by a message.
 import type { ProviderFailure } from "../wire/records.js";
-import { causesOf, type FailureKind } from "./errors.js";
+import { causesOf, type FailureKind, isTimeout } from "./errors.js";
 
 /** The fields that a provider's JSON for an error may have. */
 interface ErrorBody {
@@ -15,7 +15,6 @@ interface ErrorBody {
 
 /** The fields that the `openai` client's errors add to those, and the AI SDK's. */
 interface ClientError extends ErrorBody {
-  name?: unknown;
   headers?: unknown;
   requestID?: unknown;
   statusCode?: unknown;
@@ -99,7 +98,7 @@ export function sortFailure(error: Error): FailureKind {
   if (hasCodeIn(OUTAGE_CODES)) return "outage";
   if (hasCodeIn(REQUEST_CODES)) return "request";
   if (status === 500 || hasCodeIn(SERVER_CODES)) return "either";
-  if (causes.some(({ name }) => name === "TimeoutError")) return "outage";
+  if (causes.some(isTimeout)) return "outage";
   // Any other code of the system's, such as that of a bad certificate, may well be a setting's fault.
   const hasNamedCode = codes.some((code) => typeof code === "string");
   if (!hasNamedCode && causes.some(hadNoResponse)) return "outage";

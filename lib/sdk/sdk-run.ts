@@ -180,7 +180,7 @@ export class SdkRun {
     const { model, requests } = this.#translator;
     // The SDK counts a turn just before its request. An error from a hook or from `instructions` finds none open.
     const wasInRequest = this.#result.currentTurn > this.#result.rawResponses.length;
-    const error = explainFailure(thrown, model.last, wasInRequest);
+    const error = explainFailure(thrown, model, wasInRequest);
     if (wasInRequest && failureKindOf(error)) requests.noteFailure();
     return error;
   }

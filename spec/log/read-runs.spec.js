@@ -105,6 +105,25 @@ describe("readRuns", () => {
     expect(row).to.include({ status: "aborted", errorCode: "run_aborted" });
   });
 
+  it("tells a timeout from another abort, whichever signal it came from", async () => {
+    const reasons = [new DOMException("Too slow.", "TimeoutError"), new Error("Stop.")];
+    const messages = [];
+    for (const reason of reasons) {
+      const out = sink();
+      const log = openRunLog(out);
+      await log.write(await start([[gate().model]]), { signal: AbortSignal.abort(reason) });
+      const stop = new AbortController();
+      await log.write(await start([[() => stop.abort(reason), gate().model]], {}, { signal: stop.signal }));
+      for (const row of await rowsOf(out.records())) messages.push(row.errorMessage);
+    }
+    expect(messages).to.deep.equal([
+      "The run was cancelled because its signal timed out.",
+      "The run was aborted because its signal timed out.",
+      "The run was cancelled because its signal aborted.",
+      "The run was aborted.",
+    ]);
+  });
+
   it("counts each call and each token of a paused and resumed run once", async () => {
     const agent = makeAgent([[call("pay", "c1")], ["Paid."]], {
       tools: [makeTool("pay", undefined, { needsApproval: true })],
@@ -195,6 +214,17 @@ describe("readRuns", () => {
     const { error } = await drain(readRuns(Readable.from(['{"type":"completed"}\n']), { onInvalidLine }));
     expect(error.message).to.include("not a run log");
     expect(() => readRuns(7)).to.throw(TypeError, "readRuns takes a path");
+  });
+
+  it("refuses a file of its own rows, and does not take each for an unfinished run", async () => {
+    const rows = await rowsOf([started("a"), completed("a", "A")]);
+    const { events, error } = await drain(readRuns(Readable.from(toLines(rows)), { onInvalidLine() {} }));
+    expect(events).to.deep.equal([]);
+    expect(error.message).to.include("not a run log").and.include("file of rows");
+  });
+
+  it("reads a log whose map has removed each record's type", async () => {
+    expect(await rowOf(start([["a"]]), { map: () => ({}) })).to.include({ status: "unfinished" });
   });
 
   it("holds no memory for the runs that have ended", async () => {

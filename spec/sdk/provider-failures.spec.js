@@ -68,6 +68,7 @@ describe("a failed model request", () => {
       ["responses", "too many requests, inside the stream", inResponses("too_many_requests")],
       ["responses", "a response that failed for an overload", failedResponse("server_is_overloaded")],
       ["responses", "a socket that is reset midway", response("a").with(-1, reset)],
+      ["responses", "a stream that is closed cleanly midway", response("a").slice(0, -1)],
       ["chat", "the code 502 inside the stream", inChat(502)],
       ["chat", "a choice that failed with the code 429", failedChoice(429)],
       ["anthropic", "a 529", status(529, { type: "overloaded_error" })],
@@ -93,6 +94,12 @@ describe("a failed model request", () => {
     unknown: [
       ["chat", "a 403", status(403, { code: 403 })],
       ["responses", "a code that we do not know", inResponses("strange")],
+      ["responses", "a 200 in which no response starts, as from a wrong URL", []],
+      [
+        "responses",
+        "a whole response that the SDK cannot read",
+        response({ type: "message", content: [{}] }),
+      ],
     ],
   };
   for (const [kind, cases] of Object.entries(kinds)) {

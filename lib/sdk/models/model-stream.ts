@@ -92,6 +92,11 @@ export class ModelStream {
     return { ending, failure, hasText: this.text.length > this.#start, hasCalls: false, messages: [] };
   }
 
+  /** A response has started, and has not ended. */
+  get isInResponse(): boolean {
+    return this.#hasStarted;
+  }
+
   /** Takes the next event of the model's stream. */
   add(event: StreamEvent): void {
     // A raw event can trail `response_done`, so it begins a step only if it gives an event of ours.
