@@ -24,20 +24,20 @@ const TOOLS = {
   polars: { plainly: "polars.read_ndjson('rows.ndjson')", toList: "rows.to_dicts()" },
 };
 
-/** Makes rows.ndjson by the manual's recipe: `count` completed runs, and then the only failure. */
-async function writeRows(count, answer) {
+const OUTAGE = Object.assign(new Error(HALF_AN_EMOJI), { status: 503 });
+const failedRun = () => start([[fail(OUTAGE)]]);
+const completedRun = (answer) =>
+  start([[call("f", "c1")], [answer]], { tools: [makeTool("f", () => HALF_AN_EMOJI)] });
+
+/** Makes rows.ndjson by the manual's recipe: more runs like the first than any tool looks at, and then the last. */
+async function writeRows(startFirst, startLast) {
   const cwd = scratch();
   const path = join(cwd, "runs.ndjson");
   const log = openRunLog(path);
-  const tools = [makeTool("f", () => HALF_AN_EMOJI)];
-  await log.write(await start([[call("f", "c1")], [answer]], { tools }), {
-    runId: "run",
-    meta: { user: "u7" },
-  });
+  await log.write(await startFirst(), { runId: "first", meta: { user: "u7" } });
   // Copies of a real run, since running so many would take long.
-  appendFileSync(path, readFileSync(path, "utf8").repeat(count - 1));
-  const outage = Object.assign(new Error(HALF_AN_EMOJI), { status: 503 });
-  await log.write(await start([[fail(outage)]]), { runId: "failure", meta: { user: "u8" } });
+  appendFileSync(path, readFileSync(path, "utf8").repeat(25_000));
+  await log.write(await startLast(), { runId: "last", meta: { user: "u8" } });
   await log.close();
 
   writeSample('createWriteStream("rows.ndjson"', cwd);
@@ -64,27 +64,23 @@ print(json.dumps([len(found), found[0], found[-1]], default=str))`;
 
 const loadPlainly = (tool, cwd) => load(tool, `import ${tool}\nrows = ${TOOLS[tool].plainly}`, cwd);
 
-describe("a file of rows whose only failure is its last row", () => {
-  it("loads in each tool with no setting, with half an emoji in its text", async () => {
-    const { cwd, expected } = await writeRows(50, HALF_AN_EMOJI);
-    expect(expected.first).to.include({ finalOutput: "ok \ufffd", errorCode: null, totalTokens: 10 });
+describe("a long file of rows", () => {
+  it("loads in each tool with no setting, where its only failure is its last row", async () => {
+    const { cwd, expected } = await writeRows(() => completedRun(HALF_AN_EMOJI), failedRun);
+    expect(expected.first).to.include({ finalOutput: "ok \ufffd", errorCode: "", totalTokens: 10 });
     expect(expected.last).to.include({ errorMessage: "ok \ufffd", retryable: true });
-    for (const tool of Object.keys(TOOLS)) {
-      // pandas makes numbers of a column of booleans that has gaps.
-      const last = { ...expected.last, retryable: tool === "pandas" ? 1 : true };
-      expect(await loadPlainly(tool, cwd), tool).to.deep.equal({ ...expected, last });
-    }
-  });
+    for (const tool of Object.keys(TOOLS)) expect(await loadPlainly(tool, cwd), tool).to.deep.equal(expected);
+  }).timeout(180_000);
 
-  it("loads by the manual's line for each tool, although it is long and its answers look like numbers", async () => {
-    const { cwd, expected } = await writeRows(25_000, "007");
+  it("loads by the manual's line for each tool, where its only answer is its last row and looks like a number", async () => {
+    const { cwd, expected } = await writeRows(failedRun, () => completedRun("007"));
     for (const tool of Object.keys(TOOLS)) {
       expect(await load(tool, sampleWith(`import ${tool}\n`), cwd), tool).to.deep.equal(expected);
     }
 
     // The manual says why each setting is there.
-    expect((await loadPlainly("duckdb", cwd)).last.errorCode).to.equal('"run_failed"');
-    expect((await loadPlainly("pandas", cwd)).first.finalOutput).to.equal(7);
+    expect((await loadPlainly("duckdb", cwd)).last.finalOutput).to.equal('"007"');
+    expect((await loadPlainly("pandas", cwd)).last.finalOutput).to.equal(7);
     expect((await loadPlainly("polars", cwd)).error).to.include("NULL-typed column");
   }).timeout(180_000);
 });
