@@ -20,6 +20,7 @@ setMaxListeners(0, stop.signal); // each run in flight listens to it
 
 async function main() {
   const options = readOptions();
+  if (options.help) return console.log(USAGE);
   const agent = createShop({ live: options.live }); // put your own agent here
   const jobs = await readJobs(options.prompts);
   const log = openRunLog(options.log, { history: "none" });
@@ -54,10 +55,11 @@ function readOptions() {
       concurrency: { type: "string", default: "8" },
       "retry-failed": { type: "boolean" },
       live: { type: "boolean" },
+      help: { type: "boolean", short: "h" },
     },
     allowPositionals: true,
   });
-  if (positionals.length !== 1) throw new Error(USAGE);
+  if (positionals.length !== 1 && !values.help) throw new Error(USAGE);
   const concurrency = Number(values.concurrency);
   if (!Number.isInteger(concurrency) || concurrency < 1) throw new Error("--concurrency must be 1 or more.");
   return { ...values, prompts: positionals[0], concurrency, retryFailed: values["retry-failed"] };
@@ -67,12 +69,10 @@ function readOptions() {
 async function readJobs(path) {
   const bytes = await readFile(path);
   if (!isUtf8(bytes) || bytes.includes(0)) throw new Error(`${path} is not UTF-8 text. Save it as UTF-8.`);
+  const lines = bytes.toString().split(/\r\n?|\n/);
   const repeats = new Map();
   const jobs = [];
-  for (const [index, line] of bytes
-    .toString()
-    .split(/\r\n?|\n/)
-    .entries()) {
+  for (const [index, line] of lines.entries()) {
     const prompt = line.trim();
     if (!prompt) continue;
     const hash = createHash("sha256").update(prompt).digest("hex").slice(0, 16);

@@ -175,6 +175,12 @@ describe("examples/batch.js", () => {
     }
   });
 
+  it("prints its usage for --help", async () => {
+    const { code, stdout, stderr } = await launch(process.execPath, ["examples/batch.js", "--help"]).ended;
+    expect([code, stderr]).to.deep.equal([0, ""]);
+    expect(stdout).to.include("Usage").and.include("--retry-failed");
+  });
+
   it("shows its progress on a terminal", async function () {
     // The `script` of util-linux gives a command a terminal.
     if ((await execute("script", ["--version"])).code !== 0) this.skip();
