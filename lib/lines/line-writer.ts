@@ -2,7 +2,6 @@ import { encodeRecord } from "../records/encode-record.js";
 import { type Encoder, type NdjsonOptions, wireEncoder } from "../records/encoders.js";
 import { maskedError } from "../records/to-record.js";
 import { checkRunOptions, type Reading, type RunOptions, readRun } from "../run/read-run.js";
-import type { Run } from "../run/run.js";
 import { cancelIfRefused } from "../sdk/claim.js";
 import { codeOf } from "../sdk/error-codes.js";
 import { toError } from "../sdk/errors.js";
@@ -15,14 +14,6 @@ import { LineQueue } from "./line-queue.js";
 export interface DeliveryOptions<TAgent extends AnyAgent = AnyAgent>
   extends RunOptions<TAgent>,
     NdjsonOptions {}
-
-/** Keeps a copy of a run's lines, as a chat does. The last line waits for `commit`, and is an error if that rejects. */
-export interface LineKeeper {
-  watch(run: Run): void;
-  /** @param delta is set if the line is this text delta and nothing else, which saves parsing it. */
-  add(line: string, delta?: string): void;
-  commit(event: LastEvent, lastLine: string | undefined): Promise<void>;
-}
 
 /**
  * Returns an encoder that never throws. Once `map` has thrown nothing can be redacted, so the only line that
@@ -65,36 +56,26 @@ export function readLines(
   result: StreamedRun,
   options: DeliveryOptions,
   hasBoundaries: boolean,
-  keeper?: LineKeeper,
 ): Reading & { lines: LineQueue } {
-  const [lines, encode] = cancelIfRefused(result, () => [
-    new LineQueue(bufferLimit(options)),
-    failSafe<LiveEvent | LastEvent>(wireEncoder(options, hasBoundaries), (error) => reading.fail(error)),
-  ]) as [LineQueue, Encoder<LiveEvent | LastEvent>];
+  const lines = cancelIfRefused(result, () => new LineQueue(bufferLimit(options)));
+  const encodeOrThrow = cancelIfRefused(result, () => wireEncoder(options, hasBoundaries));
+  const encode = failSafe<LiveEvent | LastEvent>(encodeOrThrow, (error) => reading.fail(error));
+
+  /** Returns how many lines are unread, or 0 if the event has given none. */
+  function add(event: LiveEvent | LastEvent, boundaries?: Boundary[]): number {
+    const line = lines.closed ? undefined : encode(event, boundaries);
+    if (line === undefined) return 0;
+    lines.push(line);
+    return lines.unread;
+  }
 
   const reading: Reading = readRun(result, options, {
-    add(event: LiveEvent, boundaries?: Boundary[]) {
-      const line = lines.closed ? undefined : encode(event, boundaries);
-      if (line === undefined) return 0;
-      keeper?.add(line, event.type === "text_delta" && !boundaries && !options.map ? event.delta : undefined);
-      lines.push(line);
-      return lines.unread;
-    },
-    async end(event, boundaries) {
-      let line = lines.closed && !keeper ? undefined : encode(event, boundaries);
-      try {
-        if (keeper) await keeper.commit(event, line);
-      } catch (thrown) {
-        const error = toError(thrown);
-        reading.fail(error);
-        if (event.type === "completed" || codeOf(event.error) === "run_aborted")
-          line = encode({ type: "error", error });
-      }
-      if (line !== undefined && !lines.closed) lines.push(line);
+    add,
+    end(event, boundaries) {
+      add(event, boundaries);
       lines.end();
     },
   });
   reading.run.needsOutcome = true;
-  keeper?.watch(reading.run);
   return { ...reading, lines };
 }

@@ -52,12 +52,12 @@ export interface LeftOut {
   forGood: Omission;
   /** What else the latest request that was answered did without. The next turn tries with it again. */
   lately: Omission;
-  /** The pieces of `lately` for which there is evidence, the newest evidence first. */
-  doubts: Doubt[];
+  /** The share of `lately` for which there is evidence. */
+  doubt: Doubt;
 }
 
 /** The record of a branch on which nothing is left out. */
-export const NOTHING_LEFT_OUT: LeftOut = { forGood: {}, lately: {}, doubts: [] };
+export const NOTHING_LEFT_OUT: LeftOut = { forGood: {}, lately: {}, doubt: {} };
 
 /**
  * A provider that fails at random soon gives a 500 in two turns in a row, and that must not cost the turns which it
@@ -70,7 +70,7 @@ export interface Contrast {
   answeredWithout: Omission;
   /** All that any of the failed tries did without. */
   failedWithout: Omission;
-  failures: Failure[];
+  evidence: Evidence[];
 }
 
 /**
@@ -79,30 +79,33 @@ export interface Contrast {
  */
 export function weighEvidence(
   before: LeftOut,
-  { answeredWithout, failedWithout, failures }: Contrast,
+  { answeredWithout, failedWithout, evidence }: Contrast,
 ): LeftOut {
-  const contrast = difference(answeredWithout, failedWithout);
-  const isWeak = failures.some(({ kind }) => kind === "either" || kind === "unknown");
-  const weakBefore = before.doubts.find(({ oldest }) => oldest)?.weakCount ?? 0;
-  const weakCount = isWeak ? weakBefore + 1 : undefined;
+  let contrast = difference(answeredWithout, failedWithout);
+  // It took two omissions that had each failed alone. The one that was added last is the first to be confirmed.
+  if (isEmpty(contrast)) contrast = difference(answeredWithout, evidence.at(-1)?.without ?? {});
+  const weakCount = contrast.oldest && isWeak(evidence) ? (before.doubt.weakCount ?? 0) + 1 : undefined;
   const sparesOldest = weakCount !== undefined && weakCount < ENOUGH_WEAK_EVIDENCE;
-  const confirming = sparesOldest ? { ...contrast, oldest: undefined } : contrast;
-  const forGood = union(before.forGood, ...before.doubts.map((doubt) => intersection(doubt, confirming)));
+  const confirmed = intersection(before.doubt, sparesOldest ? { ...contrast, oldest: undefined } : contrast);
+  const forGood = union(before.forGood, confirmed);
+  const lately = difference(answeredWithout, forGood);
 
-  // Each kind is a doubt of its own, so that the next turn can find out which of them it needs.
-  const { oldest, stateThrough, parts } = difference(contrast, forGood);
-  const newDoubts = [
-    { oldest, failedThrough: failedWithout.oldest?.through, weakCount },
-    { stateThrough },
-    { parts },
-  ];
-  const untested = difference(answeredWithout, contrast);
-  const oldDoubts = before.doubts.map((doubt) => ({
-    ...doubt,
-    ...difference(intersection(doubt, untested), forGood),
-  }));
-  const doubts = [...newDoubts, ...oldDoubts].filter((doubt) => !isEmpty(doubt));
-  return { forGood, lately: difference(answeredWithout, forGood), doubts };
+  // The length may be all that was wrong with what was doubted before, so then that doubt is dropped.
+  if (contrast.oldest) {
+    const { oldest } = lately;
+    const failedThrough = failedWithout.oldest?.through;
+    return { forGood, lately, doubt: oldest ? { oldest, failedThrough, weakCount } : {} };
+  }
+  const doubted = intersection(union(before.doubt, contrast), lately);
+  return { forGood, lately, doubt: doubted.oldest ? { ...before.doubt, ...doubted } : doubted };
+}
+
+/** Returns whether chance may explain the failure of the last try that had the oldest turns, or of any after it. */
+function isWeak(evidence: Evidence[]): boolean {
+  const lastWithOldest = evidence.findLastIndex(({ without }) => !without.oldest);
+  return evidence
+    .slice(lastWithOldest)
+    .some(({ failure }) => failure.kind === "either" || failure.kind === "unknown");
 }
 
 /** Returns all that the latest request which was answered did without. */
@@ -111,17 +114,13 @@ export function allOf({ forGood, lately }: LeftOut): Omission {
 }
 
 /** Returns the record without the parts of the turns after this number. */
-export function upToTurn({ forGood, lately, doubts }: LeftOut, last: number): LeftOut {
+export function upToTurn({ forGood, lately, doubt }: LeftOut, last: number): LeftOut {
   // Only a part can belong to the turn whose record this is.
   const trim = (omission: Omission) => ({
     ...omission,
     parts: omission.parts?.filter(({ turn }) => turn <= last),
   });
-  return {
-    forGood: trim(forGood),
-    lately: trim(lately),
-    doubts: doubts.map(trim).filter((doubt) => !isEmpty(doubt)),
-  };
+  return { forGood: trim(forGood), lately: trim(lately), doubt: trim(doubt) };
 }
 
 /** Returns whether an omission leaves out nothing. */

@@ -6,6 +6,9 @@ import { isSystemItem, turnItems } from "./items.js";
 import { allOf, keyOf, lastOldest, type Omission, type Part, stateOf } from "./left-out.js";
 import { isSignedReasoning, withoutState } from "./provider-state.js";
 
+/** A history of more characters than this is neither loaded nor sent. */
+export const MAX_HISTORY_SIZE = 64 * 2 ** 20;
+
 /** What is read of a chat to make its history. */
 export interface TurnSource extends Pick<Snapshot, "load" | "sizeOf"> {
   turn(number: number): Promise<Turn | undefined>;
@@ -64,15 +67,19 @@ export async function selectHistory(source: TurnSource, own: Turn, without: Omis
   const current = { turn: own, items: turnItems(own, partsByTurn.get(own.number)) };
 
   const given = [...systemOnly, ...earlier, current];
-  const size = given.reduce((sum, { items }) => sum + sizeOfItems(source, items), 0);
+  const size = sizeOfTurns(source, given);
   return { systemOnly, earlier, startsAfter, items: joinTurns(given, stateOf(without)), size };
 }
 
-/** Returns about how many characters of JSON a turn's items are, once they are loaded. */
-export function sizeOfItems(source: TurnSource, items: AgentInputItem[]): number {
-  const size = sizeByItems.get(items) ?? source.sizeOf(items);
-  sizeByItems.set(items, size);
-  return size;
+/** Returns about how many characters of JSON the items of these turns are, once they are loaded. */
+export function sizeOfTurns(source: TurnSource, turns: GivenTurn[]): number {
+  let total = 0;
+  for (const { items } of turns) {
+    const size = sizeByItems.get(items) ?? source.sizeOf(items);
+    sizeByItems.set(items, size);
+    total += size;
+  }
+  return total;
 }
 
 /** Reads back up to the oldest turns that are left out, or until `maxHistoryTurns` or a compaction makes it full. */

@@ -11,10 +11,14 @@ import { allOf, isEmpty, type LeftOut, upToTurn } from "./left-out.js";
  * @param regenerated the turn whose message this one has again. An edit takes over nothing from the turn that it replaces.
  */
 export function factsTakenOver(parent: Turn | undefined, regenerated: Turn | undefined): Fact[] {
+  const kept = regenerated ? keptFacts(regenerated) : [];
+  if (!regenerated || regenerated.parent !== parent?.number)
+    return [...leftOutFacts(parent?.leftOut), ...kept];
+
   // What the regenerated turn found out about the turns before it still holds, but its own parts get a new chance.
-  const isSibling = regenerated !== undefined && regenerated.parent === parent?.number;
-  const leftOut = isSibling ? upToTurn(regenerated.leftOut, regenerated.parent) : parent?.leftOut;
-  return [...leftOutFacts(leftOut), ...(regenerated ? keptFacts(regenerated) : [])];
+  const facts = leftOutFacts(upToTurn(regenerated.leftOut, regenerated.parent));
+  if (regenerated.answered || regenerated.isEarlierAccepted) facts.push({ type: "earlier_accepted" });
+  return [...facts, ...kept];
 }
 
 function leftOutFacts(leftOut: LeftOut | undefined): Fact[] {

@@ -31,10 +31,11 @@ export async function findUnaccepted(source: TurnSource, own: Turn): Promise<Una
 /** Resolves with the turns from the latest that was answered, whose `leftOut` says what its request lacked. */
 async function readSinceAnswer(source: TurnSource, own: Turn): Promise<Turn[]> {
   const turns = [own];
+  if (own.isEarlierAccepted) return turns;
   for await (const turn of source.newestFirst(own.parent)) {
     if (turn.number <= lastOldest(own.leftOut.forGood)) break;
     turns.push(turn);
-    if (turn.answered) break;
+    if (turn.answered || turn.isEarlierAccepted) break;
   }
   return turns.reverse();
 }

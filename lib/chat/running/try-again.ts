@@ -53,8 +53,7 @@ async function startNext(failed: Try, failure: Failure, trying: Trying): Promise
   await failed.logged;
   try {
     if (delivery.isHalted) return undefined;
-    tries.noteFailure(failure);
-    const input = await tries.next();
+    const input = await tries.after(failure);
     if (!input) return undefined;
     // If the process dies now, the next turn finds the message checked. A write also finds another instance's Stop.
     await lease.save();

@@ -12,8 +12,6 @@ import {
 import type { Pause } from "../running/pause.js";
 import { type Answers, answerPause, type Line, type PauseEnding } from "./turn-lines.js";
 
-export type { Answers };
-
 /** What is known of a turn when it begins. */
 export interface TurnStart {
   id: string;
@@ -69,6 +67,8 @@ export type Fact =
   /** Some instance asks the owner to stop the run. */
   | { type: "stop" }
   | ({ type: "answered" } & Answered)
+  /** The turn that this one regenerates was answered, so a model has accepted the turns before both. */
+  | { type: "earlier_accepted" }
   /** All that the history lacks from here on. It replaces any earlier fact of this type. */
   | ({ type: "left_out" } & LeftOut)
   /** The turn ends on a model request that failed, perhaps for what it held. */
@@ -112,6 +112,8 @@ export interface Turn extends TurnStart {
   keptSteps: number;
   /** Unset until a model has begun to answer, and in every turn of chat formats 1 and 2. */
   answered?: Answered | undefined;
+  /** A model had accepted the turns before this one when it began, apart from what `leftOut` has. */
+  isEarlierAccepted?: true;
   /** Why its last model request failed, unless that was an outage or the account. */
   failure?: Failure | undefined;
   /** What the history of its branch lacks. Each turn takes this over from the one before. */
@@ -182,8 +184,11 @@ function addFact(turn: Turn, fact: Fact): void {
     case "answered":
       turn.answered = fact;
       break;
+    case "earlier_accepted":
+      turn.isEarlierAccepted = true;
+      break;
     case "left_out":
-      turn.leftOut = { forGood: fact.forGood, lately: fact.lately, doubts: fact.doubts };
+      turn.leftOut = { forGood: fact.forGood, lately: fact.lately, doubt: fact.doubt };
       break;
     case "request_failed":
       turn.failure = fact;
