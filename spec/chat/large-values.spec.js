@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { mock } from "node:test";
 import { expect } from "chai";
 import { createChats, mapStorage } from "run-output-stream/chat";
 import { asks, decide, openChats, text } from "../support/chats.js";
@@ -68,6 +69,22 @@ describe("a chat's large values", () => {
     reads.push(await coldRead(refused(text("two"))), await coldRead((other) => other.cancel("c")));
     reads.push(await coldRead(sending({ ...text("edited", "one"), replace: true })));
     for (const read of reads) expect(read).to.be.within(1, 20_000);
+  });
+
+  it("are not copied by turns, which still gives the caller objects of its own", async () => {
+    const { chats, play } = open([[call("rows", "c1")], ["1"], ["2"]], {
+      tools: [makeTool("rows", () => ROWS)],
+    });
+    await play(photo("one"));
+    await play(text("two"));
+    const clone = mock.method(globalThis, "structuredClone");
+    const turns = await chats.turns("c").finally(() => clone.mock.restore());
+    expect(JSON.stringify(clone.mock.calls.map(({ result }) => result)).length).to.be.below(10_000);
+
+    const before = JSON.stringify(turns);
+    turns[0].message.content.pop();
+    turns[0].view.parts[0].output.pop();
+    expect(JSON.stringify(await chats.turns("c"))).to.equal(before);
   });
 
   it("are read once for ten messages at once, of which nine are refused", async () => {

@@ -32,8 +32,9 @@ export async function listTurns(
     lines: [...turn.lines],
     leftOut: isLeftOut(turn, latest as Turn),
   }));
-  // The turns are kept for later calls, so the caller gets none of their objects.
-  const loaded = structuredClone(await chat.load(light));
+  // The turns are kept for later calls, so the caller gets none of their objects. Large values are loaded for this
+  // call alone, and a copy of those would double its memory.
+  const loaded = await chat.load(structuredClone(light));
   return loaded.map((turn) => {
     const listed: ChatTurn = { id: turn.id, view: viewOf(turn) };
     if (turn.time) listed.time = turn.time;
