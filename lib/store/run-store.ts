@@ -103,12 +103,10 @@ export function storeOn(backend: Backend): RunStore {
     let writer: RunWriter | undefined;
     try {
       writer = await backend.create(runId, started);
-      /* c8 ignore start: only Redis can be unreachable, and its tests are in test:e2e */
     } catch (thrown) {
       started.failUnstored(toError(thrown));
       throw thrown;
     }
-    /* c8 ignore stop */
     if (writer) return writer;
     started.refuse(runId, "its runId was in use");
     throw runExists(runId, fate);

@@ -72,13 +72,11 @@ export class StartedRun implements Owner {
     this.#done.resolve(run.handled);
   }
 
-  /* c8 ignore start: only Redis can be unreachable, and its tests are in test:e2e */
   /** Fails a run whose backend could not be reached. What it has done is still logged. */
   failUnstored(error: Error): void {
     void this.fail(error);
     void this.#reading?.finish();
   }
-  /* c8 ignore stop */
 
   /** Cancels a run that the store has refused. What it has done is still logged, but `onEnd` is not called. */
   refuse(runId: string, because: string): void {

@@ -1,8 +1,9 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { expect } from "chai";
 import { createRunStore, openRunLog } from "run-output-stream";
+import { storeOn } from "../../dist/store/run-store.js";
 import { collect, expectStopped, rejection, sink, textOf, untilCollected } from "../support/observe.js";
-import { deferred, gate, heldInTool, nextTurn, start, stream } from "../support/script.js";
+import { call, deferred, gate, heldInTool, makeTool, nextTurn, start, stream } from "../support/script.js";
 import { behavesLikeAStore } from "./suite.js";
 
 describe("the store in memory", () => {
@@ -97,5 +98,31 @@ describe("the store in memory", () => {
   it("names a bad limit", () => {
     expect(() => createRunStore({ maxBytes: 0 })).to.throw(RangeError, "maxBytes");
     expect(() => createRunStore({ keepMs: -1 })).to.throw(RangeError, "keepMs");
+  });
+});
+
+describe("a store on any backend", () => {
+  it("fails a run whose backend cannot be reached, and still calls its onEnd", async () => {
+    const [down, ended] = [new Error("down"), deferred()];
+    const store = storeOn({ create: () => Promise.reject(down) });
+    const result = await stream(heldInTool().agent);
+    expect(await rejection(store.start(result, { onEnd: ended.resolve, onError() {} }))).to.equal(down);
+    expect(await ended.promise).to.include({ status: "failed", error: down });
+  });
+
+  it("starts no tool once the backend finds that its lease has run out", async () => {
+    const [pay, ended] = [makeTool("pay"), deferred()];
+    let hasRunOut = false;
+    const create = async (_runId, owner) => ({
+      append() {},
+      abandon() {},
+      checkLease: () => hasRunOut && owner.fail(new Error("lost")),
+    });
+    const slow = makeTool("slow", () => {
+      hasRunOut = true;
+    });
+    const begin = () => start([[call("slow", "c1")], [call("pay", "c2")], ["ok"]], { tools: [slow, pay] });
+    await storeOn({ create }).start(begin, { onEnd: ended.resolve, onError() {} });
+    expect([(await ended.promise).error.message, pay.runs]).to.deep.equal(["lost", 0]);
   });
 });
