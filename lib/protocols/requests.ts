@@ -70,6 +70,11 @@ export interface ChatTurn {
   view: RunView;
   /** The model is no longer given this turn's message, or one of its tools' results. A regenerate tries it again. */
   leftOut?: true;
+  /**
+   * On the last turn of a list, once the model does without something. It changes when `leftOut` may have changed on
+   * earlier turns, so a page that loads only the newest turns knows when to load the others again.
+   */
+  leftOutVersion?: string;
 }
 
 /** Returns a copy of a request with only its own fields. @throws an error with the `status` 400 or 413. */

@@ -16,6 +16,8 @@ export interface UiMessageMetadata {
   turnId?: string;
   /** On both messages of a stored turn: the model is no longer given its message, or one of its tools' results. */
   leftOut?: true;
+  /** On the answer of a stored turn that has it. It changes when `leftOut` may have changed on earlier messages. */
+  leftOutVersion?: string;
 }
 
 /** The data of a `data-tool-progress` part, whose id is its call's. */

@@ -47,8 +47,12 @@ export function toUiMessages(turns: ChatTurn[]): UiMessage[] {
   return checkTurns(turns, "toUiMessages").flatMap(messagesOf);
 }
 
-function messagesOf({ id, message, view, leftOut }: ChatTurn): UiMessage[] {
-  const metadata = { ...metadataOf(view), ...(leftOut && { leftOut }) };
+function messagesOf({ id, message, view, leftOut, leftOutVersion }: ChatTurn): UiMessage[] {
+  const metadata = {
+    ...metadataOf(view),
+    ...(leftOut && { leftOut }),
+    ...(leftOutVersion && { leftOutVersion }),
+  };
   const answer: UiMessage = { id, role: "assistant", metadata, parts: answerParts(view) };
   if (!message) return [answer];
   const question: UiMessage = { id: message.id, role: "user", parts: userParts(message.content) };
