@@ -1,6 +1,9 @@
 import { readFileSync } from "node:fs";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { expect } from "chai";
 import { createRunStore, openRunLog, readRuns } from "run-output-stream";
+import { mapStorage } from "run-output-stream/chat";
 import { asks, blocks, decide, httpError, openChats, said, text } from "../support/chats.js";
 import { collect, textOf, typesOf } from "../support/observe.js";
 import { tempPath } from "../support/resources.js";
@@ -198,6 +201,30 @@ describe("a turn whose first request fails", () => {
     ]);
   });
 
+  it("keeps no try in memory but the one that is going", async () => {
+    setFlagsFromString("--expose-gc");
+    const collectGarbage = runInNewContext("gc");
+    const results = [];
+    const log = { write: async (result) => void results.push(new WeakRef(result)) };
+    const held = gate();
+    const chat = open({}, { log });
+    await chat.chats.append(
+      "c",
+      numbered(8).flatMap((content) => [user(content), message("ok")]),
+    );
+    chat.judge = inTurn(400, 400, [held.model, "ok"]);
+    const records = collect(await chat.chats.send("c", text("a")));
+    await held.reached;
+    // The model keeps each request, whose signal leads back to its run.
+    chat.agent.model.requests.fill(undefined);
+    chat.agent.model.scripts.fill(undefined, 0, 2);
+    await new Promise(setImmediate);
+    collectGarbage();
+    const [, second, third] = results.map((result) => result.deref() !== undefined);
+    held.open();
+    expect([second, third, textOf(await records)]).to.deep.equal([false, true, "ok"]);
+  });
+
   describe("between two tries", () => {
     /** Sends "b", whose first try fails, and holds the run before its second, since the log has not finished. */
     async function holdBetween(config, options) {
@@ -256,6 +283,30 @@ describe("a turn whose first request fails", () => {
       ]);
     });
 
+    it("ends on its first error if what the next try needs cannot be read, and reports both", async () => {
+      let isDown = false;
+      const real = mapStorage(new Map());
+      const read = (...args) =>
+        isDown ? Promise.reject(new Error("The storage is down.")) : real.read(...args);
+      const storage = { ...real, read };
+      await open({}, { storage }).tries("a");
+      const chat = open({}, { storage, maxHistoryTurns: 1 });
+      await chat.during(400, ...numbered(16).map((content) => `failed ${content}`));
+      const fresh = open({}, { storage, maxHistoryTurns: 1 });
+      fresh.judge = () => {
+        isDown = true;
+        return 400;
+      };
+      expect([await fresh.tries("b"), fresh.records.at(-1).error.code]).to.deep.equal([
+        ["failed m15 b"],
+        "request_rejected",
+      ]);
+      expect(fresh.errors.map(([{ code, status }]) => code ?? status)).to.have.members([
+        400,
+        "storage_unavailable",
+      ]);
+    });
+
     it("has saved its checked message and has left nothing out, for an instance that finds it dead", async () => {
       let checks = 0;
       const held = gate();
@@ -276,6 +327,24 @@ describe("a turn whose first request fails", () => {
         [],
       ]);
     });
+  });
+});
+
+describe("a resume", () => {
+  it("starts no approved tool if a Stop has come before its run", async () => {
+    const store = createRunStore();
+    const pay = asks();
+    const real = mapStorage(new Map());
+    let isApproving = false;
+    const append = (...args) => {
+      if (isApproving) void store.close({ signal: AbortSignal.abort() });
+      return real.append(...args);
+    };
+    const chat = open({ tools: [pay] }, { store, storage: { ...real, append } });
+    await chat.during([call("pay", "c1")], "a");
+    isApproving = true;
+    await chat.tries(decide(chat.records, true));
+    expect([chat.records.at(-1).error.code, pay.runs]).to.deep.equal(["run_aborted", 0]);
   });
 });
 

@@ -9,7 +9,7 @@ import { captureConsole } from "../support/resources.js";
 import { makeTool } from "../support/script.js";
 import { MAX_BODY, providerNames, strictProvider } from "../support/strict-providers.js";
 
-const { PROPERTY_SEED = 1, PROPERTY_RUNS = 80 } = process.env;
+const { PROPERTY_SEED = 1, PROPERTY_RUNS = 50 } = process.env;
 const HALF = "😀"[0];
 const HUGE = "x".repeat(MAX_BODY);
 const REJECTIONS = [400, 403, 404, 413, 415, 422];

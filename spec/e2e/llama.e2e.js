@@ -15,13 +15,13 @@ const [CHATS, TURNS] = [20, 5];
 const folder = join(root, "spec/support/tiny-model");
 
 /** Starts llama.cpp's server on a model with random weights, for the current test, and returns its URL. */
-async function startLlama() {
+async function startLlama(contextLength) {
   const [weights, port] = [tempPath("tiny.gguf"), await freePort()];
   expect((await node([join(folder, "tiny-gguf.mjs"), weights])).code).to.equal(0);
   const server = spawn(
     process.env.LLAMA_SERVER ?? "llama-server",
     ["-m", weights, "--jinja", "--chat-template-file", join(folder, "chat.jinja")].concat(
-      `--host 127.0.0.1 --port ${port} -c 32768 -np 1 -t 1 -n 300 --no-webui`.split(" "),
+      `--host 127.0.0.1 --port ${port} -c ${contextLength} -np 1 -t 1 -n 300 --no-webui`.split(" "),
     ),
     { stdio: "ignore" },
   );
@@ -39,10 +39,10 @@ async function startLlama() {
 }
 
 /** Returns a help desk on the server. `seen` has the status of every request, and counts what happened. */
-async function openDesk(useResponses) {
+async function openDesk(useResponses, contextLength = 32_768, modelSettings = {}) {
   const seen = { statuses: [], toolRuns: 0, approvals: 0, cutCalls: new Set() };
   const openAIClient = new OpenAI({
-    ...{ apiKey: "test", baseURL: await startLlama(), maxRetries: 0 },
+    ...{ apiKey: "test", baseURL: await startLlama(contextLength), maxRetries: 0 },
     // The server closes a connection after a stream without saying so, and a retry would hide a 500.
     defaultHeaders: { connection: "close" },
     async fetch(url, init) {
@@ -57,6 +57,7 @@ async function openDesk(useResponses) {
   const execute = ({ order }) => `Order ${order} is done (${++seen.toolRuns}).`;
   const agent = new Agent({
     name: "Desk",
+    modelSettings,
     model: await new OpenAIProvider({ openAIClient, useResponses }).getModel("tiny"),
     tools: [
       tool({ name: "look_up", description: "Finds an order.", parameters, execute }),
@@ -83,7 +84,7 @@ async function openDesk(useResponses) {
       request = { decisions: last.interruptions.map(decide) };
     }
   }
-  return { seen, errors, play };
+  return { seen, errors, play, chats };
 }
 
 const tally = (values) =>
@@ -127,11 +128,30 @@ for (const [api, useResponses] of [
     });
 
     it("go on after an image, which the server answers with 500", async () => {
-      const { seen, play } = await openDesk(useResponses);
+      const { seen, play, chats } = await openDesk(useResponses);
       await play("c", [{ type: "input_image", image: "data:image/png;base64,AAAA" }]);
-      await play("c", "Hello?");
-      expect(seen.statuses).to.deep.equal([500, 500]);
-      expect(await play("c", "Anyone?")).to.equal("completed");
+      for (const content of ["Hello?", "Anyone?", "Well?"])
+        expect(await play("c", content)).to.equal("completed");
+      expect(tally(seen.statuses)[500]).to.equal(3);
+      expect((await chats.turns("c")).map(({ leftOut }) => leftOut)).to.deep.equal([
+        true,
+        ...Array(3).fill(undefined),
+      ]);
+    });
+
+    it("go on past the model's context with no setting, and mark the oldest turns", async () => {
+      const { seen, errors, play, chats } = await openDesk(useResponses, 4096, {
+        toolChoice: "none",
+        maxTokens: 20,
+      });
+      const endings = [];
+      for (let turn = 0; turn < 30; turn++)
+        endings.push(await play("c", `Order ${turn}: ${"where? ".repeat(50)}`));
+      console.log(JSON.stringify({ statuses: tally(seen.statuses), endings: tally(endings) }));
+      expect(tally(endings), errors.join("\n")).to.have.all.keys("completed");
+      expect(tally(seen.statuses)).to.have.all.keys("200", "400");
+      const marks = (await chats.turns("c")).map(({ leftOut }) => (leftOut ? "-" : "+"));
+      expect(marks.join("")).to.match(/^-{10,}\+{3,}$/);
     });
   });
 }

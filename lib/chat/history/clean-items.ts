@@ -2,7 +2,7 @@
 import type { AgentInputItem } from "@openai/agents";
 
 type Item = AgentInputItem;
-type Part = { type: string; text?: string; refusal?: string };
+type ContentPart = { type: string; text?: string; refusal?: string };
 
 const NO_OUTPUT = "The tool ran and gave no output.";
 const CALL = /^(function|computer|shell|apply_patch)_call$/;
@@ -15,37 +15,66 @@ const RESULT = /_call_(result|output)$/;
  */
 export function cleanItems(items: AgentInputItem[]): AgentInputItem[] {
   const cleaned: Item[] = [];
-  const ids = new Set<string | undefined>();
-  const pair = callPairer();
-  for (let start = 0, end = 1; start < items.length; start = end++) {
-    // A group is reasoning with the output that follows it, or any other item alone.
-    while (isReasoning(items[start]) && isReasoning(items[end])) end++;
-    const next = end - start;
-    while (isReasoning(items[start]) && isOutput(items[end])) end++;
-    const group = items.slice(start, end).map((item) => mend(wellFormed(item), ids));
-    if (group.every((item) => !item || isReasoning(item))) continue;
-    // OpenAI refuses the id of reasoning without its follower's, and the other way round. Output that stands
-    // alone may have lost its reasoning to a handoff's filter or an import, and does as well without an id.
-    const [first, follower] = [group[0], group[next]];
-    const tied = first?.id && !ids.has(first.id) && follower && !("role" in follower && !follower.id);
-    const keepsIds = tied && !ids.has(follower.id);
-    for (const item of group) {
+  const usedIds = new Set<string | undefined>();
+  const withOwnCallId = callRenamer();
+  for (const group of groupByReasoning(items)) {
+    const mended = group.map((item) => mend(wellFormed(item), usedIds));
+    if (mended.every((item) => !item || isReasoning(item))) continue;
+    const reasoningCount = group.findIndex((item) => !isReasoning(item));
+    const keepsIds = areIdsTied(mended[0], mended[Math.max(reasoningCount, 1)], usedIds);
+    for (const item of mended) {
       if (!item) continue;
-      cleaned.push(...pair(ids.has(item.id) || (!keepsIds && idIsOptional(item)) ? withoutId(item) : item));
-      if (item.id !== undefined) ids.add(item.id);
+      const losesId = usedIds.has(item.id) || (!keepsIds && isIdOptional(item));
+      const renamed = withOwnCallId(losesId ? withoutId(item) : item);
+      if (renamed) cleaned.push(renamed);
+      if (item.id !== undefined) usedIds.add(item.id);
     }
   }
   return cleaned;
 }
 
-const idIsOptional = (item: Item) =>
-  "role" in item ? item.role === "assistant" : isReasoning(item) || item.type === "function_call";
+/** Splits items into groups. A group is reasoning with the output that follows it, or any other item alone. */
+function groupByReasoning(items: Item[]): Item[][] {
+  const groups: Item[][] = [];
+  let group: Item[] = [];
+  for (const item of items) {
+    const goesOn = isReasoning(item) ? isReasoning(group.at(-1)) : isReasoning(group[0]) && isOutput(item);
+    if (goesOn) {
+      group.push(item);
+    } else {
+      group = [item];
+      groups.push(group);
+    }
+  }
+  return groups;
+}
 
-const isReasoning = (item?: Item) => item?.type === "reasoning";
+/**
+ * OpenAI refuses the id of reasoning without its follower's, and the other way round. Output that stands alone may
+ * have lost its reasoning to a handoff's filter or an import, and does as well without an id.
+ */
+function areIdsTied(
+  reasoning: Item | undefined,
+  follower: Item | undefined,
+  usedIds: Set<string | undefined>,
+): boolean {
+  if (!reasoning?.id || !follower) return false;
+  if ("role" in follower && !follower.id) return false;
+  return !usedIds.has(reasoning.id) && !usedIds.has(follower.id);
+}
 
-/** Whether the item is something other than reasoning that a model makes. */
-const isOutput = (item?: Item) =>
-  item !== undefined && ("role" in item ? item.role === "assistant" : /(_call|^program)$/.test(item.type));
+function isIdOptional(item: Item): boolean {
+  return "role" in item ? item.role === "assistant" : isReasoning(item) || item.type === "function_call";
+}
+
+function isReasoning(item: Item | undefined): boolean {
+  return item?.type === "reasoning";
+}
+
+/** Returns whether the item is something other than reasoning that a model makes. */
+function isOutput(item: Item): boolean {
+  return "role" in item ? item.role === "assistant" : /(_call|^program)$/.test(item.type);
+}
 
 function withoutId(item: Item): Item {
   if (item.id === undefined) return item;
@@ -54,45 +83,56 @@ function withoutId(item: Item): Item {
 }
 
 /**
- * Gives a call whose id an earlier call has, and its result, a suffix: the SDK would merge the two calls.
- * A result whose call a filter has removed gives nothing.
+ * Returns a function that gives a suffix to a call whose id an earlier call has, and to its result. The SDK would
+ * merge the two calls. For a result whose call a filter has removed, it gives `undefined`.
  */
-function callPairer(): (item: Item) => Item[] {
-  const uses = new Map<string, number>();
+function callRenamer(): (item: Item) => Item | undefined {
+  /** By each id that is in use: the highest suffix that it has been given, or 1. */
+  const suffixes = new Map<string, number>();
+  /** By a call's own id: the ids of those calls that have had no result yet. */
   const unanswered = new Map<string, string[]>();
-  return (item) => {
-    if (!("callId" in item && typeof item.callId === "string")) return [item];
-    const given = item.callId;
-    if (!CALL.test(item.type)) {
-      const callId = RESULT.test(item.type) ? unanswered.get(given)?.shift() : given;
-      return callId === undefined ? [] : [change(item, "callId", callId)];
+
+  function renameCall(given: string): string {
+    let suffix = suffixes.get(given) ?? 1;
+    let callId = given;
+    while (suffixes.has(callId)) {
+      suffix++;
+      callId = `${given}_${suffix}`;
     }
-    let [callId, count] = [given, uses.get(given) ?? 1];
-    while (uses.has(callId)) callId = `${given}_${++count}`;
-    uses.set(callId, 1).set(given, count);
+    suffixes.set(callId, 1);
+    suffixes.set(given, suffix);
     unanswered.set(given, [...(unanswered.get(given) ?? []), callId]);
-    return [change(item, "callId", callId)];
+    return callId;
+  }
+
+  return (item) => {
+    if (!("callId" in item && typeof item.callId === "string")) return item;
+    if (CALL.test(item.type)) return withField(item, "callId", renameCall(item.callId));
+    if (!RESULT.test(item.type)) return item;
+    const callId = unanswered.get(item.callId)?.shift();
+    return callId === undefined ? undefined : withField(item, "callId", callId);
   };
 }
 
 /** Mends one item by itself. An empty message gives undefined, as does a hosted call that is a repeat. */
-function mend(item: Item, earlierIds: Set<string | undefined>): Item | undefined {
-  if (item.type === "hosted_tool_call" && earlierIds.has(item.id)) return undefined;
+function mend(item: Item, usedIds: Set<string | undefined>): Item | undefined {
+  if (item.type === "hosted_tool_call" && usedIds.has(item.id)) return undefined;
   if ("role" in item) {
     const content = withoutBlanks(item.content);
-    return content ? change(item, "content", content) : undefined;
+    return content ? withField(item, "content", content) : undefined;
   }
   if (item.type !== "function_call" && item.type !== "function_call_result") return item;
-  const named = change(item, "name", item.name.replace(/[^\w-]|^$/g, "_"));
-  if (named.type === "function_call") return change(named, "arguments", soundArguments(named.arguments));
-  return change(named, "output", withoutBlanks(named.output) ?? { type: "text", text: NO_OUTPUT });
+  const named = withField(item, "name", item.name.replace(/[^\w-]|^$/g, "_"));
+  if (named.type === "function_call") return withField(named, "arguments", soundArguments(named.arguments));
+  return withField(named, "output", withoutBlanks(named.output) ?? { type: "text", text: NO_OUTPUT });
 }
 
 /** Returns text, a part or a list of parts without what is blank, or undefined if nothing is left. */
-function withoutBlanks<T extends string | Part | Part[]>(content: T): T | undefined {
+function withoutBlanks<T extends string | ContentPart | ContentPart[]>(content: T): T | undefined {
   if (Array.isArray(content)) {
     const parts = content.filter(withoutBlanks);
-    return parts.length === 0 ? undefined : parts.length === content.length ? content : (parts as T);
+    if (parts.length === 0) return undefined;
+    return parts.length === content.length ? content : (parts as T);
   }
   const text = typeof content === "string" ? content : (content.text ?? content.refusal);
   return text === undefined || /[^\s\p{Cc}]/u.test(text) ? content : undefined;
@@ -114,15 +154,20 @@ function wellFormed<T>(value: T): T {
   if (isWellFormed(value)) return value;
   if (typeof value === "string") return value.toWellFormed() as T;
   if (Array.isArray(value)) return value.map(wellFormed) as T;
-  return Object.fromEntries(Object.entries(value as object).map((field) => field.map(wellFormed)));
+  const fields = Object.entries(value as object).map(([key, field]) => [wellFormed(key), wellFormed(field)]);
+  return Object.fromEntries(fields);
 }
 
 function isWellFormed(value: unknown): boolean {
   if (typeof value === "string") return value.isWellFormed();
   if (!value || typeof value !== "object" || ArrayBuffer.isView(value)) return true;
-  for (const key in value) if (!key.isWellFormed() || !isWellFormed(Reflect.get(value, key))) return false;
+  for (const key in value) {
+    if (!key.isWellFormed() || !isWellFormed(Reflect.get(value, key))) return false;
+  }
   return true;
 }
 
-const change = <T, K extends keyof T>(item: T, key: K, value: T[K]): T =>
-  item[key] === value ? item : { ...item, [key]: value };
+/** Returns the item itself if it has this value already, and otherwise a copy that has it. */
+function withField<T, K extends keyof T>(item: T, key: K, value: T[K]): T {
+  return item[key] === value ? item : { ...item, [key]: value };
+}

@@ -10,8 +10,9 @@ import { codeOf } from "../../sdk/error-codes.js";
 import { abortError, annotate, reportError, toError } from "../../sdk/errors.js";
 import type { LastEvent, LiveEvent, StreamedRun } from "../../sdk/events.js";
 import { bufferLimit } from "../../sdk/options.js";
-import { combineUsage } from "../../sdk/usage.js";
+import { combineUsage, NO_USAGE, toUsage } from "../../sdk/usage.js";
 import { deferred } from "../../store/deferred.js";
+import type { RunUsage } from "../../wire/answer.js";
 import type { AbortReason, Boundary } from "../../wire/records.js";
 import { encodeLines, type Line, parseLine } from "../turns/turn-lines.js";
 import type { Recorder } from "./recorder.js";
@@ -29,10 +30,13 @@ export class Delivery {
   readonly lines: LineQueue;
   readonly #options: DeliveryOptions;
   readonly #encode: Encoder<LiveEvent | LastEvent>;
-  readonly #tries: Try[] = [];
+  /** Only the latest try is kept, since the SDK holds several copies of each try's input. */
+  #try: Try | undefined;
+  #spentBefore: RunUsage = toUsage(NO_USAGE);
+  /** The log's `close` waits for this, which resolves once the latest try is followed by another or by the end. */
+  #handled = deferred<void>();
   /** The last event reports the first of these. */
   readonly #errors: Error[] = [];
-  readonly #done = deferred<void>();
   #stop: { because: string; reason: AbortReason } | undefined;
   /** Resolves with whether `#stop` has come in time. */
   readonly #isStopped = deferred<boolean>();
@@ -49,8 +53,14 @@ export class Delivery {
     return this.#stop !== undefined || this.#lost !== undefined || this.#errors.length > 0;
   }
 
+  /** The try that was read last. */
+  get latestTry(): Try {
+    return this.#try as Try;
+  }
+
   /** Reads a try, and writes it to the log. */
-  read(result: StreamedRun, recorder: Recorder): Try {
+  read(result: StreamedRun, recorder: Recorder): void {
+    if (this.#try) this.#spentBefore = this.#spentWith(this.#try.run);
     const logged = deferred<Boundary[] | undefined>();
     let ownError: Error | undefined;
     // The try's own error is reported only if the turn ends on it. Any other is the log's.
@@ -68,14 +78,13 @@ export class Delivery {
     void run.ended.then((ending) => {
       if (ending.status === "failed") ownError = ending.error;
     });
-    const current = { run, recorder, logged: logged.promise };
-    this.#tries.push(current);
+    this.#try = { run, recorder, logged: logged.promise };
     recorder.watch(run);
     void reading.finish();
-    // The log's `close` waits for this.
-    run.handled = this.#done.promise;
+    this.#handled.resolve();
+    this.#handled = deferred();
+    run.handled = this.#handled.promise;
     this.#haltTry();
-    return current;
   }
 
   /**
@@ -98,12 +107,12 @@ export class Delivery {
   fail(error: Error): void {
     if (this.#errors.includes(error)) return;
     this.#errors.push(error);
-    this.#tries.at(-1)?.run.fail(error);
+    this.#try?.run.fail(error);
     reportError(error, this.#options.onError);
   }
 
-  /** Returns the ending of a run that was cancelled or lost while no try was going. */
-  haltedEnding(): Stop | undefined {
+  /** Ends a run that was cancelled or lost while no try was going, and returns that ending. Otherwise it does nothing. */
+  haltBetweenTries(): Stop | undefined {
     if (this.#lost) return { status: "failed", error: this.#lost };
     if (!this.#stop) return undefined;
     const { because, reason } = this.#stop;
@@ -114,11 +123,11 @@ export class Delivery {
 
   /**
    * Waits for the log, calls `onEnd`, and adds the last line once the turn's end is saved. It never rejects.
-   * @param commit saves that end. The last line is an error if it rejects.
+   * @param whenSaved is given the saving of that end. The last line is an error if what it returns rejects.
    */
-  async end(ending: Ending, commit: Recorder["commit"]): Promise<void> {
+  async end(ending: Ending, whenSaved: (saving: Promise<void>) => Promise<void>): Promise<void> {
     const { onEnd, emitUsage } = this.#options;
-    const { run, logged } = this.#tries.at(-1) as Try;
+    const { run, recorder, logged } = this.latestTry;
     this.#isStopped.resolve(false);
     if (ending.status === "failed") {
       // The run's own error leads, even if another came while its tools were awaited: it may withdraw the text.
@@ -139,7 +148,7 @@ export class Delivery {
     const event = toEvent(this.#withErrors(ending));
     let line = this.#encode(event, boundaries);
     try {
-      await commit(event, line);
+      await whenSaved(recorder.commit(event, line));
     } catch (thrown) {
       const error = toError(thrown);
       this.fail(error);
@@ -168,7 +177,7 @@ export class Delivery {
   }
 
   #haltTry(): void {
-    const run = this.#tries.at(-1)?.run;
+    const run = this.#try?.run;
     if (this.#lost) run?.fail(this.#lost);
     if (!this.#stop) return;
     const { because, reason } = this.#stop;
@@ -181,14 +190,15 @@ export class Delivery {
   }
 
   #outcome(last: Run, ending: Ending): RunOutcome {
-    const spent = this.#tries
-      .map(({ run }) => run.summary.spent)
-      .reduce((sum, usage) => combineUsage(sum, usage, (a, b) => a + b));
-    return { ...last.outcome(this.#withErrors(ending), this.#options.runId), spent };
+    return { ...last.outcome(this.#withErrors(ending), this.#options.runId), spent: this.#spentWith(last) };
+  }
+
+  #spentWith(run: Run): RunUsage {
+    return combineUsage(this.#spentBefore, run.summary.spent, (a, b) => a + b);
   }
 
   #close(): void {
     this.lines.end();
-    this.#done.resolve();
+    this.#handled.resolve();
   }
 }

@@ -7,7 +7,7 @@ import type { Lease } from "../journal/lease.js";
 import type { Snapshot } from "../journal/snapshot.js";
 import { type ChatRunOptions, isAgent, type Settings } from "../options.js";
 import type { Fact, Turn, TurnRun } from "../turns/facts.js";
-import type { Delivery, Try } from "./delivery.js";
+import type { Delivery } from "./delivery.js";
 import { answeredState, type Pause } from "./pause.js";
 import { Recorder } from "./recorder.js";
 import { type Sdk, sdkOf } from "./sdk-build.js";
@@ -49,12 +49,12 @@ export async function chooseLauncher(
 }
 
 /** Starts a try with this input. */
-export function launch(launching: Launching, input: AgentInputItem[], factsOfAnswer: Fact[]): Promise<Try> {
+export function launch(launching: Launching, input: AgentInputItem[], factsOfAnswer: Fact[]): Promise<void> {
   return startSdkRun(launching, input, factsOfAnswer, undefined);
 }
 
 /** Starts the run that goes on from the pause of the chat's latest turn. */
-export async function launchResume(launching: Launching, chat: Snapshot): Promise<Try> {
+export async function launchResume(launching: Launching, chat: Snapshot): Promise<void> {
   const { sdk, agent, runOptions, lease } = launching;
   const { turn } = lease;
   const { decisions, results } = turn.runs.at(-1) as TurnRun;
@@ -71,7 +71,7 @@ async function startSdkRun(
   input: AgentInputItem[],
   factsOfAnswer: Fact[],
   state: RunState<unknown, AnyAgent> | undefined,
-): Promise<Try> {
+): Promise<void> {
   const recorder = new Recorder(lease, {
     input,
     factsOfAnswer,
@@ -86,7 +86,7 @@ async function startSdkRun(
   const options = { ...runOptions, signal, callModelInputFilter: recorder.filter, stream: true } as const;
   const start = () => (runner ?? sdk).run(agent, state ?? input, options);
   const { results = [] } = lease.turn.runs.at(-1) as TurnRun;
-  return delivery.read(await withPageResults(results, start, state?.getInterruptions()), recorder);
+  delivery.read(await withPageResults(results, start, state?.getInterruptions()), recorder);
 }
 
 /** Returns the agent of this name, if it is `first` or a chain of handoffs leads to it. */

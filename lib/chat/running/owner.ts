@@ -14,7 +14,7 @@ import type { Snapshot } from "../journal/snapshot.js";
 import type { ChatRunOptions, ChatsOptions, Settings } from "../options.js";
 import { addFacts, copyTurn, emptyTurn, type Fact, type Turn, type TurnRun } from "../turns/facts.js";
 import { interruptionsIn, type Line } from "../turns/turn-lines.js";
-import { Delivery, type Try } from "./delivery.js";
+import { Delivery } from "./delivery.js";
 import { chooseLauncher, type Launcher, launch, launchResume } from "./launch.js";
 import { type Trying, tryUntilAnswered } from "./try-again.js";
 
@@ -130,14 +130,14 @@ export class OwnedRun {
       tries,
       start: (input) => launch(launching, input, tries.factsOfAnswer()),
     };
-    let first: Try;
     try {
       const isResume = this.turn.runs.length > 1;
-      first = isResume ? await launchResume(launching, chat) : await trying.start(await tries.first());
+      if (isResume) await launchResume(launching, chat);
+      else await trying.start(await tries.first());
     } catch (thrown) {
       return this.#endUnstarted(toError(thrown));
     }
-    void this.#runToEnd(first, trying);
+    void this.#runToEnd(trying);
   }
 
   /** Resolves with whether the run ends as cancelled. */
@@ -151,9 +151,9 @@ export class OwnedRun {
     return isCancelled;
   }
 
-  async #runToEnd(first: Try, trying: Trying): Promise<void> {
-    const { last, ending } = await tryUntilAnswered(first, trying);
-    await this.delivery.end(ending, (event, line) => this.#finish(last.recorder.commit(event, line)));
+  async #runToEnd(trying: Trying): Promise<void> {
+    const ending = await tryUntilAnswered(trying);
+    await this.delivery.end(ending, (saving) => this.#finish(saving));
   }
 
   /** Ends a run that could not start, and tells the page that the calls which it was asked about have not run. */

@@ -6,69 +6,63 @@ import { toError } from "../../sdk/errors.js";
 import type { Failure } from "../history/left-out.js";
 import type { Tries } from "../history/tries.js";
 import type { Lease } from "../journal/lease.js";
-import type { Delivery, Try } from "./delivery.js";
+import type { Delivery } from "./delivery.js";
 
 /** What it takes to try a turn again. */
 export interface Trying {
   lease: Lease;
   delivery: Delivery;
   tries: Tries;
-  start(input: AgentInputItem[]): Promise<Try>;
+  start(input: AgentInputItem[]): Promise<void>;
 }
 
-/** How a run ends. */
-export interface Verdict {
-  last: Try;
-  ending: Ending;
-}
+/**
+ * Follows a run whose first try has started. It never rejects.
+ * @returns the run's ending, once no further try follows and the turn has all its facts but its end.
+ */
+export async function tryUntilAnswered(trying: Trying): Promise<Ending> {
+  const { delivery, lease } = trying;
+  const firstEnding = await delivery.latestTry.run.ended;
+  const isUnanswered = (ending: Ending) => delivery.latestTry.recorder.isUnanswered(ending);
 
-/** Resolves once no further try follows, and the turn has all its facts but its end. It never rejects. */
-export async function tryUntilAnswered(first: Try, trying: Trying): Promise<Verdict> {
-  const firstEnding = await first.run.ended;
-  let last = first;
+  function conclude(ending: Ending, failure: Failure | undefined): Ending {
+    delivery.latestTry.recorder.noteEnding(ending);
+    if (failure) lease.add({ type: "request_failed", ...failure });
+    return ending;
+  }
+
   let ending = firstEnding;
-  while (isWorthAnotherTry(last, ending)) {
-    const next = await startNext(last, failureOf(ending) as Failure, trying);
-    if (!next)
-      return conclude(last, trying.delivery.haltedEnding() ?? firstEnding, failureOf(firstEnding), trying);
-    last = next;
-    ending = await next.run.ended;
+  let failure = failureOf(ending);
+  while (failure && isUnanswered(ending)) {
+    const hasStarted = await startNext(failure, trying);
+    if (!hasStarted) return conclude(delivery.haltBetweenTries() ?? firstEnding, failureOf(firstEnding));
+    ending = await delivery.latestTry.run.ended;
+    failure = failureOf(ending);
   }
   // An outage hides whether a later try would have helped, so the turn fails as it would have without that try.
-  const isHidden =
-    ending.status === "failed" && failureKindOf(ending.error) && last.recorder.isUnanswered(ending);
-  if (isHidden) ending = firstEnding;
-  return conclude(last, ending, failureOf(ending), trying);
+  const isOutage =
+    ending.status === "failed" && failureKindOf(ending.error) !== undefined && isUnanswered(ending);
+  return isOutage ? conclude(firstEnding, failureOf(firstEnding)) : conclude(ending, failure);
 }
 
-function isWorthAnotherTry({ recorder }: Try, ending: Ending): boolean {
-  return failureOf(ending) !== undefined && recorder.isUnanswered(ending);
-}
-
-/** Resolves with the try that follows a failed one, unless there is none or the run has been halted meanwhile. */
-async function startNext(failed: Try, failure: Failure, trying: Trying): Promise<Try | undefined> {
-  const { lease, delivery, tries } = trying;
-  failed.recorder.noteInputChecked();
+/** Starts the try that follows a failed one. Resolves with false if there is none, or the run was halted meanwhile. */
+async function startNext(failure: Failure, { lease, delivery, tries, start }: Trying): Promise<boolean> {
+  delivery.latestTry.recorder.noteInputChecked();
   // Each try is a run of its own in the log, under the same id, so their records must not mix.
-  await failed.logged;
+  await delivery.latestTry.logged;
   try {
-    if (delivery.isHalted) return undefined;
     const input = await tries.after(failure);
-    if (!input) return undefined;
+    if (!input) return false;
     // If the process dies now, the next turn finds the message checked. A write also finds another instance's Stop.
     await lease.save();
-    return delivery.isHalted ? undefined : await trying.start(input);
+    if (delivery.isHalted) return false;
+    await start(input);
+    return true;
   } catch (thrown) {
-    // What happens to a run that was halted first, as by a `delete`, is no news.
+    // A run that was halted first, as by a `delete`, ends on that.
     if (!delivery.isHalted) delivery.fail(toError(thrown));
-    return undefined;
+    return false;
   }
-}
-
-function conclude(last: Try, ending: Ending, failure: Failure | undefined, { lease }: Trying): Verdict {
-  last.recorder.noteEnding(ending);
-  if (failure) lease.add({ type: "request_failed", ...failure });
-  return { last, ending };
 }
 
 /** Returns how a run's last model request failed, if what it held may be the cause. */
