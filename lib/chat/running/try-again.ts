@@ -17,32 +17,31 @@ export interface Trying {
 }
 
 /**
- * Follows a run whose first try has started. It never rejects.
+ * Follows a run whose latest try has started. It never rejects.
+ * @param firstEnding how the first try ended, if the latest is a later one.
  * @returns the run's ending, once no further try follows and the turn has all its facts but its end.
  */
-export async function tryUntilAnswered(trying: Trying): Promise<Ending> {
-  const { delivery, lease } = trying;
-  const firstEnding = await delivery.latestTry.run.ended;
-  const isUnanswered = (ending: Ending) => delivery.latestTry.recorder.isUnanswered(ending);
+export async function tryUntilAnswered(trying: Trying, firstEnding?: Ending): Promise<Ending> {
+  const { delivery } = trying;
+  const ending = await delivery.latestTry.run.ended;
+  const first = firstEnding ?? ending;
+  const failure = failureOf(ending);
+  const isUnanswered = delivery.latestTry.recorder.isUnanswered(ending);
 
-  function conclude(ending: Ending, failure: Failure | undefined): Ending {
-    delivery.latestTry.recorder.noteEnding(ending);
-    if (failure) lease.add({ type: "request_failed", ...failure });
-    return ending;
-  }
-
-  let ending = firstEnding;
-  let failure = failureOf(ending);
-  while (failure && isUnanswered(ending)) {
-    const hasStarted = await startNext(failure, trying);
-    if (!hasStarted) return conclude(delivery.haltBetweenTries() ?? firstEnding, failureOf(firstEnding));
-    ending = await delivery.latestTry.run.ended;
-    failure = failureOf(ending);
+  if (failure && isUnanswered) {
+    // A loop would hold on to this try's error while the next runs, and an error can hold its whole request.
+    if (await startNext(failure, trying)) return tryUntilAnswered(trying, first);
+    return conclude(trying, delivery.haltBetweenTries() ?? first, failureOf(first));
   }
   // An outage hides whether a later try would have helped, so the turn fails as it would have without that try.
-  const isOutage =
-    ending.status === "failed" && failureKindOf(ending.error) !== undefined && isUnanswered(ending);
-  return isOutage ? conclude(firstEnding, failureOf(firstEnding)) : conclude(ending, failure);
+  const isOutage = isUnanswered && ending.status === "failed" && failureKindOf(ending.error) !== undefined;
+  return isOutage ? conclude(trying, first, failureOf(first)) : conclude(trying, ending, failure);
+}
+
+function conclude({ delivery, lease }: Trying, ending: Ending, failure: Failure | undefined): Ending {
+  delivery.latestTry.recorder.noteEnding(ending);
+  if (failure) lease.add({ type: "request_failed", ...failure });
+  return ending;
 }
 
 /** Starts the try that follows a failed one. Resolves with false if there is none, or the run was halted meanwhile. */
