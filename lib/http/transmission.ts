@@ -1,6 +1,6 @@
-import { AsyncResource } from "node:async_hooks";
 import type { LineSource } from "../lines/lines.js";
 import type { Encoding } from "../protocols/encoding.js";
+import { inThisContext } from "../run/source.js";
 import { BodyChunks } from "./body-chunks.js";
 
 /** The body of one response. */
@@ -52,8 +52,7 @@ export function transmit(
   let wroteAt = -Infinity;
 
   if (heartbeatMs > 0) heartbeatTimer = setTimeout(onHeartbeatDue, heartbeatMs);
-  // The source may call back from another request's work, whose `AsyncLocalStorage` a protocol must not see.
-  source.onReadable = AsyncResource.bind(flow);
+  source.onReadable = inThisContext(flow);
   flow();
   return { resume, greet, stop };
 

@@ -51,7 +51,7 @@ export class EventQueue implements Source<Event> {
   /** Set by a Readable, which then takes a failed run's error in place of the generator. */
   onFailure: ((error: Error) => void) | undefined;
   /** Set by a Readable. Returns the event to queue, or nothing if it has passed the event on by itself. */
-  bypass: ((event: Event) => Event | undefined) | undefined;
+  bypass: ((event: Event, before: Boundary[] | undefined) => Event | undefined) | undefined;
   #events = new Queue<Event>();
   /** The error to throw once every event has been read. */
   #failure: Error | undefined;
@@ -97,21 +97,21 @@ export class EventQueue implements Source<Event> {
     await Promise.all(Array.from(this.outlets, (outlet) => outlet.whenWritten()));
   }
 
+  /** Notes where an event came from, for a Transform that gets it later. Returns the event. */
+  label(event: Event, before: Boundary[] | undefined): Event {
+    queues.set(event, this);
+    if (before) boundaries.set(event, before);
+    return event;
+  }
+
   #add(event: Event, before: Boundary[] | undefined): number {
     if (this.ended) return 0;
-    this.#label(event, before);
-    const waiting = this.bypass ? this.bypass(event) : event;
+    const waiting = this.bypass ? this.bypass(event, before) : event;
     if (waiting === undefined) return 0;
-    if (waiting !== event) this.#label(waiting, before);
-    this.#events.push(waiting);
+    this.#events.push(this.label(waiting, before));
     this.isWaiting = false;
     this.onReadable();
     return this.size;
-  }
-
-  #label(event: Event, before: Boundary[] | undefined): void {
-    queues.set(event, this);
-    if (before) boundaries.set(event, before);
   }
 
   #end(event: Event, before: Boundary[] | undefined, emitErrors: boolean | undefined): void {

@@ -1,3 +1,5 @@
+import { AsyncResource } from "node:async_hooks";
+
 /**
  * A sequence with one ending, for one reader. It calls back instead of returning promises, which the SDK's async
  * hooks make costly.
@@ -55,4 +57,13 @@ export function iterate<TItem>(source: Source<TItem>): AsyncGenerator<TItem, voi
     };
   }
   return generator;
+}
+
+/**
+ * Binds an `onReadable` to the current async context. A source may call back from another request's work, whose
+ * `AsyncLocalStorage` the user's code must not see.
+ */
+export function inThisContext(onReadable: () => void): () => void {
+  const context = new AsyncResource("RunOutputReader");
+  return () => context.runInAsyncScope(onReadable);
 }

@@ -1,5 +1,5 @@
-// The only shortcuts in the pipe. On Node 20 the SDK's async hooks make each promise and each tick costly, and a
-// stream that flows with an empty buffer would spend those only to emit the chunk that it was just given.
+// The only shortcuts in the pipe. Both are taken only where nothing is waiting and no code of the user's would see
+// the difference. On Node 20 the SDK's async hooks make each promise and each tick costly, and these spare them.
 import type { Readable } from "node:stream";
 import { snapshot } from "../records/encode-value.js";
 import type { Event, EventQueue } from "../run/event-queue.js";
@@ -7,31 +7,44 @@ import { toError } from "../sdk/errors.js";
 import { isResponse, type Stream } from "./piping/destinations.js";
 import { ownStreams } from "./piping/links.js";
 
-/** Returns the function that takes each event from the run straight to our Transform, whenever nothing is waiting. */
-export function bypassGenerator(readable: Readable, queue: EventQueue): (event: Event) => Event | undefined {
+/**
+ * Returns the function that takes each event past the generator while the Readable flows into one destination.
+ * Our own Transform is handed the event without a `write`.
+ */
+export function bypassGenerator(readable: Readable, queue: EventQueue): EventQueue["bypass"] {
   const own = ownStreams.get(readable);
-  return (event) => {
+  return (event, boundaries) => {
     const destination = own?.soleDestination;
     if (!destination || readable.listenerCount("data") !== 1) return event;
-    if (!queue.isWaiting || !isFlowing(readable) || destination.writableLength > 0) {
-      return ownStreams.get(destination)?.encodesEvents ? withOutputCopied(event) : event;
-    }
-    try {
-      readable.emit("data", event);
-    } catch (thrown) {
-      // `Readable.from` does the same when a destination throws.
-      readable.destroy(toError(thrown));
-    }
+    const addLine = ownStreams.get(destination)?.addLine;
+    const isClear = queue.isWaiting && isFlowing(readable) && isIdle(destination);
+
+    if (!isClear) return addLine ? withOutputCopied(event) : event;
+    if (addLine) addLine(event, boundaries);
+    else emitEvent(readable, queue.label(event, boundaries));
     return undefined;
   };
 }
 
 /** Pushes text. A response that is the stream's only reader gets it as a string, which it writes faster than bytes. */
 export function pushText(stream: Readable, text: string): void {
-  const destination = ownStreams.get(stream)?.soleDestination as Stream | undefined;
+  const destination = ownStreams.get(stream)?.soleDestination;
   const isDirect = destination && isResponse(destination) && stream.listenerCount("data") === 1;
   if (isDirect && isFlowing(stream) && !stream.readableEncoding) stream.emit("data", text);
   else stream.push(text);
+}
+
+function emitEvent(readable: Readable, event: Event): void {
+  try {
+    readable.emit("data", event);
+  } catch (thrown) {
+    // `Readable.from` does the same when a destination throws.
+    readable.destroy(toError(thrown));
+  }
+}
+
+function isIdle(stream: Stream): boolean {
+  return stream.writableLength === 0 && !stream.writableCorked && !stream.readableLength;
 }
 
 function isFlowing(stream: Readable): boolean {

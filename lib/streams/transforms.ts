@@ -1,4 +1,3 @@
-import { AsyncResource } from "node:async_hooks";
 import { Transform, type TransformCallback } from "node:stream";
 import { LineQueue } from "../lines/line-queue.js";
 import { type Encoding, NDJSON, sse } from "../protocols/encoding.js";
@@ -6,7 +5,9 @@ import type { Protocol } from "../protocols/protocol.js";
 import { protocolEncoding } from "../protocols/protocol-encoding.js";
 import { type Encoder, type NdjsonOptions, wireEncoder } from "../records/encoders.js";
 import { boundariesOf, type Event, noteErrorRecord } from "../run/event-queue.js";
+import { inThisContext } from "../run/source.js";
 import { toError } from "../sdk/errors.js";
+import type { Boundary } from "../wire/records.js";
 import { pushText } from "./fast-path.js";
 import { makePipeSafe } from "./piping/make-pipe-safe.js";
 import { followSources } from "./piping/sources.js";
@@ -42,18 +43,18 @@ export function createSseTransform(options: SseTransformOptions = {}): Transform
 function createTransform(encode: Encoder<Event>, encoding: Encoding): Transform {
   // `Readable.toWeb` takes the high-water mark for the length of its queue, which it discards on an error.
   const stream = new Transform({ writableObjectMode: true, readableHighWaterMark: 1, transform, flush });
-  const sources = followSources(makePipeSafe(stream, { headers: encoding.headers, encodesEvents: true }));
+  const sources = followSources(makePipeSafe(stream, { headers: encoding.headers, addLine }));
   const lines = new LineQueue(Infinity);
   let hasEvent = false;
   let hasFailed = false;
 
-  // One `setImmediate` serves every run's queue, and later stages must not see another run's `AsyncLocalStorage`.
-  lines.onReadable = AsyncResource.bind(pushLines);
+  lines.onReadable = inThisContext(pushLines);
   if (encoding.opening) stream.push(encoding.opening);
   return stream;
 
   function transform(event: Event, _encoding: string, done: TransformCallback): void {
-    if (!hasFailed) addLine(event);
+    sources.noteRunOf(event);
+    addLine(event, boundariesOf(event));
     // Code that writes events by hand may look for their lines before the queue's turn has come.
     if (lines.unread === 1 && !sources.isPiped) process.nextTick(pushLines);
     // A Transform waits for its reader only after a push that is made during this call.
@@ -66,13 +67,13 @@ function createTransform(encode: Encoder<Event>, encoding: Encoding): Transform 
     if (!hasFailed) done();
   }
 
-  function addLine(event: Event): void {
+  function addLine(event: Event, boundaries: Boundary[] | undefined): void {
+    if (hasFailed) return;
     try {
       if (typeof event !== "object" || ArrayBuffer.isView(event)) throw new TypeError(NOT_AN_EVENT);
       hasEvent = true;
-      sources.noteRunOf(event);
       if (event.type === "error") noteErrorRecord(event.error);
-      const line = encode(event, boundariesOf(event));
+      const line = encode(event, boundaries);
       if (line !== undefined) lines.push(line);
     } catch (thrown) {
       void fail(toError(thrown));

@@ -1,6 +1,7 @@
 // What a chain of streams looks like just now. Nothing here changes a stream.
 import { Socket } from "node:net";
-import type { EventQueue } from "../../run/event-queue.js";
+import type { Event, EventQueue } from "../../run/event-queue.js";
+import type { Boundary } from "../../wire/records.js";
 import { isResponse, type Stream } from "./destinations.js";
 
 /** What we know of a stream that we made: the Readable, a Transform, or what their `map` and the like return. */
@@ -10,8 +11,8 @@ export interface OwnStream {
   readonly queue?: EventQueue | undefined;
   /** From a Transform on: what a response gets. */
   readonly headers?: Record<string, string> | undefined;
-  /** It is one of our Transforms. */
-  readonly encodesEvents?: boolean | undefined;
+  /** On a Transform: encodes an event, as a `write` would. */
+  readonly addLine?: ((event: Event, boundaries: Boundary[] | undefined) => void) | undefined;
   /** What its `map`, `filter` and so on have returned. Those read it without a pipe. */
   readonly derived: Set<Stream>;
   /** The streams that are piped into it. */

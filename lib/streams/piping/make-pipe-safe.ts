@@ -14,7 +14,7 @@ const OPERATORS = ["map", "filter", "flatMap", "drop", "take"] as const;
 /** Puts a stream that we made under the two rules. */
 export function makePipeSafe(
   readable: Readable,
-  facts: Pick<OwnStream, "queue" | "headers" | "encodesEvents">,
+  facts: Pick<OwnStream, "queue" | "headers" | "addLine">,
 ): OwnStream {
   const stream = readable as Stream;
   const own: OwnStream = { stream, ...facts, derived: new Set(), sources: new Set(), watched: new Set() };
