@@ -1,8 +1,9 @@
 // What a page is given of a chat's turns.
 import { type ChatTurn, refusal } from "../../protocols/requests.js";
 import { isLeftOut } from "../history/history.js";
+import { allOf, isEmpty } from "../history/left-out.js";
 import type { Snapshot, StoredTurn } from "../journal/snapshot.js";
-import { TURN_TAGS } from "../journal/tags.js";
+import { digest, TURN_TAGS } from "../journal/tags.js";
 import type { Turn } from "./facts.js";
 import { viewOf } from "./turn-lines.js";
 
@@ -35,13 +36,23 @@ export async function listTurns(
   // The turns are kept for later calls, so the caller gets none of their objects. Large values are loaded for this
   // call alone, and a copy of those would double its memory.
   const loaded = await chat.load(structuredClone(light));
-  return loaded.map((turn) => {
+  const turns = loaded.map((turn) => {
     const listed: ChatTurn = { id: turn.id, view: viewOf(turn) };
     if (turn.time) listed.time = turn.time;
     if (turn.message) listed.message = turn.message;
     if (turn.leftOut) listed.leftOut = true;
     return listed;
   });
+  const last = turns.at(-1);
+  const version = latest && leftOutVersionOf(latest);
+  if (last && version) last.leftOutVersion = version;
+  return turns;
+}
+
+/** Returns a short text that differs for each set of turns and parts that the model does without. */
+function leftOutVersionOf(latest: Turn): string | undefined {
+  const { parts, oldest } = allOf(latest.leftOut);
+  return isEmpty({ parts, oldest }) ? undefined : digest([parts, oldest?.through], 16);
 }
 
 /** A blocked message is not shown, nor is a turn that `append` made of system items alone. */
