@@ -36,14 +36,14 @@ export function behavesLikeSqlite(name) {
   it("does not block for the connection's busy_timeout, waits that long itself, and leaves it as it was set", async () => {
     const [{ storage, client }, other] = [await connect(), await connect()];
     await entriesOf(storage);
-    // The lock is held in this process, so a call that blocked could not end before the test's own timeout.
-    client.exec("PRAGMA busy_timeout = 600000");
+    // The lock is held in this process, so a call that blocked would use up the whole timeout.
+    client.exec("PRAGMA busy_timeout = 40000");
     other.client.exec("BEGIN EXCLUSIVE");
     hurryClock();
     const startedAt = performance.now();
     const appended = storage.append("k", at(0), ["0"], []);
-    await until(() => performance.now() - startedAt > 30_000);
-    expect(Object.values(client.prepare("PRAGMA busy_timeout").get())).to.deep.equal([600_000]);
+    await until(() => performance.now() - startedAt > 15_000);
+    expect(Object.values(client.prepare("PRAGMA busy_timeout").get())).to.deep.equal([40_000]);
     other.client.exec("COMMIT");
     expect(await appended).to.equal(true);
   });

@@ -10,9 +10,9 @@ import { expectKept } from "../support/database-samples.js";
 import { databases, useDatabase } from "../support/databases.js";
 import { startLoopbackProxy } from "../support/loopback-proxy.js";
 import { runSample, sampleWith } from "../support/manual.js";
-import { rejection, textOf, until } from "../support/observe.js";
+import { collect, rejection, textOf, until } from "../support/observe.js";
 import { defer } from "../support/resources.js";
-import { makeAgent, makeTool } from "../support/script.js";
+import { gate, makeAgent, makeTool } from "../support/script.js";
 
 function behavesOnTwoProcesses(name, database, sharesStore) {
   const start = (leaseMs) => startInstances(name, database.server, { leaseMs, sharesStore });
@@ -64,6 +64,34 @@ describe("chats on Redis with a shared run store", () => {
     return { storage, store };
   });
   behavesOnTwoProcesses("Redis", database, true);
+});
+
+describe("chats in a Redis that is full", () => {
+  const database = useDatabase("Redis");
+
+  it("are deleted, be they ended, damaged, absent, or running on either instance", async () => {
+    const { storage, client, rows } = await database.connect();
+    const gates = { here: gate(), elsewhere: gate() };
+    const { chats } = openChats([["Hi."], ["Hi."], [gates.here.model]], {}, { storage, leaseMs: 1000 });
+    const other = openChats([[gates.elsewhere.model]], {}, { storage, leaseMs: 1000 }).chats;
+    await collect(await chats.send("damaged", text("private")));
+    await client.hDel((await client.keys("*"))[0], "1");
+    await collect(await chats.send("ended", text("private")));
+    const running = [
+      await chats.send("here", text("private")),
+      await other.send("elsewhere", text("private")),
+    ];
+    await Promise.all([gates.here.reached, gates.elsewhere.reached]);
+
+    await client.configSet("maxmemory", "1");
+    defer(() => client.configSet("maxmemory", "0"));
+    for (const chatId of ["ended", "damaged", "absent", "here", "elsewhere"]) await chats.delete(chatId);
+    expect(await rows()).to.deep.equal([]);
+
+    await client.configSet("maxmemory", "0");
+    for (const run of running) expect((await collect(run)).at(-1).type).to.equal("error");
+    expect(await rows()).to.deep.equal([]);
+  });
 });
 
 describe("a chat of format 1 in a Keyv on Redis", () => {

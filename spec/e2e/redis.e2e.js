@@ -156,7 +156,7 @@ describe("the Redis store", () => {
     expect((await rejection(started)).message).to.include("Redis");
     await expectStopped(setup, result);
     expect((await ended.promise).status).to.equal("failed");
-    expect(typesOf(out.records())).to.deep.equal(["started", "tool_call", "error"]);
+    expect(typesOf(out.records())).to.deep.equal(["started", "model_request", "tool_call", "error"]);
     await Promise.all([rejection(store.follow("a")), rejection(store.cancel("a"))]);
   });
 
