@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "chai";
 import { createRunStore } from "run-output-stream";
-import { linesOf } from "../../dist/lines/stored-run.js";
+import { storedLinesOf } from "../../dist/lines/stored-run.js";
 import { asks, decide, text } from "../support/chats.js";
 import { isSaved, openFaulty as open } from "../support/faulty-chats.js";
 import { appends } from "../support/hard-storage.js";
@@ -63,7 +63,7 @@ describe("a chat's Stop", () => {
     const { chats } = open([[call("pay", "c1")], [held.model, "Paid."]], { tools: [asks()] });
     const first = await chats.send("c", text("one"));
     const resumed = await chats.send("c", decide(await collect(first), true));
-    expect(await linesOf(first).stop()).to.equal(false);
+    expect(await storedLinesOf(first).stop()).to.equal(false);
     held.open();
     expect(textOf(await collect(resumed))).to.equal("Paid.");
   });
