@@ -1,4 +1,5 @@
-// Reads what a provider said of a failed model request. It goes by statuses and codes, and never by a message.
+// Reads what a provider said of a failed model request. It goes by statuses and codes, and by a message only where
+// those are the same for two causes.
 import type { ProviderFailure } from "../wire/records.js";
 import { causesOf, type FailureKind, isTimeout } from "./errors.js";
 
@@ -6,6 +7,7 @@ import { causesOf, type FailureKind, isTimeout } from "./errors.js";
 interface ErrorBody {
   code?: unknown;
   type?: unknown;
+  message?: unknown;
   /** A number in a client's error. In Gemini's JSON it is a name, such as `"UNAVAILABLE"`. */
   status?: unknown;
   /** Gemini's. */
@@ -93,6 +95,7 @@ export function sortFailure(error: Error): FailureKind {
 
   // A code says more than a status: a 429 is a rate limit or an empty account.
   if (hasCodeIn(ACCOUNT_CODES)) return "account";
+  if (causes.flatMap(bodiesOf).some(isAboveRateLimit)) return "request";
   if (status !== undefined && status !== 500) return sortStatus(status);
   // The AI SDK makes up a 500 for an error that opens Claude's stream, so the code decides there too.
   if (hasCodeIn(OUTAGE_CODES)) return "outage";
@@ -138,8 +141,20 @@ function statusOf({ status, statusCode }: ClientError): unknown {
 
 /** Lists the codes of an error and of the provider's JSON in it. OpenRouter's code is a status, as a number. */
 function codesOf(error: ClientError): unknown[] {
+  return bodiesOf(error).flatMap(codesIn).filter(isCode);
+}
+
+function bodiesOf(error: ClientError): (ErrorBody | undefined)[] {
   const body = parseBody(error.responseBody);
-  return [error, error.error, error.data?.error, body, body?.error].flatMap(codesIn).filter(isCode);
+  return [error, error.error, error.data?.error, body, body?.error];
+}
+
+/**
+ * Recognises OpenAI's answer to one request that has more tokens than the account may use in a whole minute. Waiting
+ * never helps, but it has the status and the code of any rate limit.
+ */
+function isAboveRateLimit(body: ErrorBody | undefined): boolean {
+  return body?.code === "rate_limit_exceeded" && String(body.message).startsWith("Request too large");
 }
 
 function codesIn(body: ErrorBody | undefined): unknown[] {

@@ -87,6 +87,15 @@ describe("a chat's large values", () => {
     expect(JSON.stringify(await chats.turns("c"))).to.equal(before);
   });
 
+  it("that go with their chat while turns is reading them give an empty chat, and no error", async () => {
+    const { chats, play, map, another } = open([["1"]]);
+    await play(photo("one"));
+    const deleting = intercepted(mapStorage(map), (attempt, about) =>
+      isLookUp(about) ? chats.delete("c").then(attempt) : attempt(),
+    );
+    expect(await another(deleting).turns("c")).to.deep.equal([]);
+  });
+
   it("are read once for ten messages at once, of which nine are refused", async () => {
     const held = gate();
     const { play, coldRead } = open([["1"], [held.model]]);

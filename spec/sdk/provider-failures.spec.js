@@ -47,6 +47,13 @@ function openAiModel(options) {
   return new OpenAIProvider({ openAIClient }).getModel("test");
 }
 
+const TOO_LARGE = {
+  code: "rate_limit_exceeded",
+  type: "tokens",
+  message:
+    "Request too large for test in organization org-0 on tokens per min (TPM): Limit 10, Requested 11.",
+};
+
 describe("a failed model request", () => {
   const kinds = {
     account: [
@@ -87,6 +94,12 @@ describe("a failed model request", () => {
       ["responses", "a 400", status(400, { type: "invalid_request_error" })],
       ["responses", "a 404", status(404, { code: "model_not_found" })],
       ["responses", "the length, inside the stream", inResponses("context_length_exceeded")],
+      ["chat", "a 429 for more tokens than a minute allows", status(429, TOO_LARGE)],
+      [
+        "responses",
+        "too many tokens for a minute, inside the stream",
+        response("a").with(-1, said(TOO_LARGE)),
+      ],
       ["chat", "a 413", status(413)],
       ["anthropic", "a bad request as the first event", [said({ type: "invalid_request_error" })]],
       ["google", "a 400", gemini(400, "INVALID_ARGUMENT")],

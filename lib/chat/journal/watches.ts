@@ -52,12 +52,12 @@ export function createWatches(isClosing: () => boolean): JoinWatch {
       for (let pauseMs = 10; ; pauseMs = Math.min(2 * pauseMs, POLL_MS)) {
         if (isClosing()) cut(watch, new Error("The follower was cut because the chat's store was closed."));
         await sleep(pauseMs);
-        if (watch.users === 0) return turn;
+        if (watch.users === 0) break;
         try {
           const lines = encodeLines(await poll());
           answeredAt = performance.now();
           if (!watch.error) watch.lines.append(lines, turn.end !== undefined);
-          if (turn.end) return turn;
+          if (turn.end) break;
         } catch (thrown) {
           if (performance.now() - answeredAt >= watch.chat.journal.leaseMs) throw thrown;
         }
@@ -65,6 +65,7 @@ export function createWatches(isClosing: () => boolean): JoinWatch {
     } finally {
       onStop();
     }
+    return turn;
   }
 
   return (chat) => {
