@@ -1,7 +1,7 @@
 import { createServer } from "node:http";
 import { expect } from "chai";
 import { createRunStore, sendNdjson, toNdjsonResponse, toSseResponse } from "run-output-stream";
-import { linesOf } from "../../dist/lines/stored-run.js";
+import { storedLinesOf } from "../../dist/lines/stored-run.js";
 import { collect, drain, until } from "../support/observe.js";
 import { listen } from "../support/resources.js";
 import { deferred, fail, heldInTool, stream } from "../support/script.js";
@@ -54,7 +54,7 @@ describe("cancelOnDisconnect", () => {
     const protocol = { start: () => fail(new Error("boom")) };
     await drain(toSseResponse(await store.follow("r"), { ...options, protocol, onError() {} }).body);
     const cut = await store.follow("r");
-    linesOf(cut).open = () => ({ read() {}, ended: true, error: new Error("cut"), close() {} });
+    storedLinesOf(cut).open = () => ({ read() {}, ended: true, error: new Error("cut"), close() {} });
     await toNdjsonResponse(cut, options).text();
     await toNdjsonResponse(await store.follow("r")).body.cancel();
     held.open();
@@ -63,7 +63,7 @@ describe("cancelOnDisconnect", () => {
 
   it("tells onError if the run cannot be stopped", async () => {
     const [{ stored, held }, errors] = [await startHeld(), []];
-    linesOf(stored).stop = () => Promise.reject(new Error("down"));
+    storedLinesOf(stored).stop = () => Promise.reject(new Error("down"));
     await toNdjsonResponse(stored, { ...options, onError: (error) => errors.push(error) }).body.cancel();
     await until(() => errors[0]?.message === "down");
     held.open();
