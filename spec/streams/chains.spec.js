@@ -277,13 +277,11 @@ describe("a run's error", () => {
     async function* passOn(events) {
       yield* events;
     }
-    // The destination takes nothing until the run has failed.
-    const result = await fails();
-    const out = sink(() => result.completed.catch(() => sleep(5)));
-    const error = await rejection(
-      pipeline(toRunOutputReadable(result), passOn, createNdjsonTransform(), out),
-    );
-    expect([error, textOf(out.records())]).to.deep.equal([boom, TEXT]);
+    const taken = [];
+    const out = sink((chunk) => sleep(30).then(() => out.destroyed || taken.push(chunk)));
+    const events = toRunOutputReadable(await start([["a", nextTurn, "b", fail(boom)]]));
+    const error = await rejection(pipeline(events, passOn, createNdjsonTransform(), out));
+    expect([error, textOf(parseLines(Buffer.concat(taken)))]).to.deep.equal([boom, "ab"]);
   });
 
   it("loses no line behind a generator stage as an event, with emitErrors", async () => {
