@@ -256,6 +256,14 @@ describe("a chat on a real client", () => {
       ]);
     });
 
+    it("does not provoke a failure by giving back a message that was refused by chance", async () => {
+      const chat = openBound();
+      chat.judge = refuses("<nuts>", FAILURES_OF_ONE.find(([name]) => name === "Claude's refusal")[2]);
+      await chat.sayAll("<nuts>", "<a>");
+      chat.judge = boundThinking(chat);
+      expect([await chat.sayAll("<b>"), chat.given("<nuts>")]).to.deep.equal([answered(1), ["<nuts>"]]);
+    });
+
     it("does not provoke a failure by giving back what a 500 had cost one turn", async () => {
       for (const failures of [1, 2]) {
         const chat = openBound();

@@ -331,6 +331,16 @@ describe("a turn whose first request fails", () => {
 });
 
 describe("a resume", () => {
+  it("shows that the model has accepted a large result from before its pause", async () => {
+    const chat = open({ tools: [makeTool("large", () => "row ".repeat(5000)), asks()] });
+    await chat.during([call("large", "c1"), call("pay", "c2")], "a");
+    await chat.tries(decide(chat.records, true));
+    await chat.during(503, "bad");
+    chat.judge = refuses("bad");
+    await chat.tries("b");
+    expect(await chat.leftOut()).to.deep.equal(["bad"]);
+  });
+
   it("starts no approved tool if a Stop has come before its run", async () => {
     const store = createRunStore();
     const pay = asks();
@@ -513,6 +523,16 @@ describe("what a chat leaves out", () => {
       expect([await chat.tries("b"), textOf(chat.records)]).to.deep.equal([["a bad b", "a b", "a b"], "ok"]);
     });
 
+    it("may be a message that was refused only in a later try", async () => {
+      const chat = open();
+      await chat.tries("a");
+      chat.judge = inTurn(400, [REFUSAL]);
+      await chat.tries("bad");
+      chat.judge = refuses("bad", [REFUSAL]);
+      await chat.tries("b");
+      expect([textOf(chat.records), await chat.leftOut()]).to.deep.equal(["ok", ["bad"]]);
+    });
+
     it("may be a message whose answer the provider's filter broke off", async () => {
       const chat = open();
       const filtered = emit({ type: "model", event: { type: "finish", finishReason: "content-filter" } });
@@ -560,6 +580,25 @@ describe("what a chat leaves out", () => {
         const [given] = await chat.tries("last");
         expect(given.includes("nuts")).to.equal(turns === 4);
       }
+    });
+
+    it("is not the oldest turns where a 500 hid that their reasoning was the cause", async () => {
+      const chat = open();
+      await chat.during([{ type: "reasoning", id: "rs_1", content: [] }, message("ok")], "old");
+      await chat.tries(...numbered(8));
+      chat.judge = inTurn(400, 500);
+      expect((await chat.tries("a")).at(-1)).not.to.include("old");
+      chat.judge = refuses("reasoning");
+      await chat.tries("b", "c");
+      expect([chat.input()[0], await chat.leftOut()]).to.deep.equal(["user old", []]);
+    });
+
+    it("is not the oldest turns where a 500 hid that their result was the cause", async () => {
+      const chat = open({ tools: [makeTool("huge", () => "HUGE")] });
+      chat.judge = inTurn([call("huge", "c1")], 400, 400, 500);
+      expect((await chat.tries("one", "a")).at(-1)).to.equal("a");
+      chat.judge = refuses("HUGE");
+      expect(await chat.tries("b", "c", "d")).to.deep.equal(["one a b c d"]);
     });
 
     it("is not the oldest turns where a 500 hid that a message was the cause", async () => {

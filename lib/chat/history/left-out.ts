@@ -113,16 +113,6 @@ export function allOf({ forGood, lately }: LeftOut): Omission {
   return union(forGood, lately);
 }
 
-/** Returns the record without the parts of the turns after this number. */
-export function upToTurn({ forGood, lately, doubt }: LeftOut, last: number): LeftOut {
-  // Only a part can belong to the turn whose record this is.
-  const trim = (omission: Omission) => ({
-    ...omission,
-    parts: omission.parts?.filter(({ turn }) => turn <= last),
-  });
-  return { forGood: trim(forGood), lately: trim(lately), doubt: trim(doubt) };
-}
-
 /** Returns whether an omission leaves out nothing. */
 export function isEmpty({ stateThrough, parts, oldest }: Omission): boolean {
   return !stateThrough && !parts?.length && !oldest;

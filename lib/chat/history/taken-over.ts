@@ -4,7 +4,7 @@ import { readCall, readResult } from "../../sdk/tools/tool-items.js";
 import type { Fact, Step, Turn } from "../turns/facts.js";
 import { keptLines, viewOf } from "../turns/turn-lines.js";
 import { hasRun, isMessageUsable, stepItems } from "./items.js";
-import { allOf, isEmpty, type LeftOut, upToTurn } from "./left-out.js";
+import { allOf, isEmpty, type LeftOut } from "./left-out.js";
 
 /**
  * Returns the facts that go between a turn's start and its first run.
@@ -15,8 +15,9 @@ export function factsTakenOver(parent: Turn | undefined, regenerated: Turn | und
   if (!regenerated || regenerated.parent !== parent?.number)
     return [...leftOutFacts(parent?.leftOut), ...kept];
 
-  // What the regenerated turn found out about the turns before it still holds, but its own parts get a new chance.
-  const facts = leftOutFacts(upToTurn(regenerated.leftOut, regenerated.parent));
+  // What the regenerated turn found out about the turns before it still holds. Its own parts get a new chance, since
+  // this turn has another number.
+  const facts = leftOutFacts(regenerated.leftOut);
   if (regenerated.answered || regenerated.isEarlierAccepted) facts.push({ type: "earlier_accepted" });
   return [...facts, ...kept];
 }
