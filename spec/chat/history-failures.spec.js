@@ -86,6 +86,17 @@ describe("a chat on a real client", () => {
     expect([chat.given(...kept), await chat.leftOut()]).to.deep.equal([kept, ["<book>"]]);
   });
 
+  it("keeps the thinking that Claude needs with unanswered calls when the start of the history moves", async () => {
+    const chat = openProviderChat("Claude", { thinks: true, maxHistoryTurns: 2 });
+    await chat.sayAll(...numbered(4));
+    chat.judge = refuses("CODE-1", serverError);
+    chat.replies.push({ tool: "book" });
+    await chat.say("<book>");
+    chat.judge = () => {};
+    expect(await chat.sayAll("<a>")).to.deep.equal(answered(1));
+    expect(chat.given("Thought 4.", "Thought 5.", "CODE-1")).to.deep.equal(["Thought 5.", "CODE-1"]);
+  });
+
   it("keeps the server's rule through two bad pictures, in every request", async () => {
     const chat = openProviderChat("Responses");
     const picture = [{ type: "input_image", image: "data:image/tiff;base64,AAAA" }];

@@ -1,9 +1,7 @@
 // What each try of a turn does without, in order. The tries that cost the model least come first.
-import type { AgentInputItem } from "@openai/agents";
 import type { Turn } from "../turns/facts.js";
-import { isResult, isSystemItem } from "./items.js";
-import { type Doubt, type Evidence, lastOldest, type Omission, stateOf, union } from "./left-out.js";
-import { isSignedReasoning } from "./provider-state.js";
+import { isSystemItem } from "./items.js";
+import { type Doubt, type Evidence, lastOldest, type Omission, union } from "./left-out.js";
 import {
   type GivenTurn,
   MAX_HISTORY_SIZE,
@@ -50,13 +48,20 @@ export async function* omissionsInOrder(progress: Progress): AsyncGenerator<Omis
   yield* afterRefusal(progress, suspects);
 }
 
-/** A try lacks what those before it lacked, unless a comment says otherwise. The last lacks every earlier turn. */
+/**
+ * A try lacks what those before it lacked, unless a comment says otherwise. Where few requests are left, it skips
+ * tries, so that the last two can be one without every unaccepted part and one without every earlier turn.
+ */
 async function* afterFailure(progress: Progress, { failed, all }: Suspects): AsyncGenerator<Omission, void> {
   const doubted = yield* doubtAgain(progress);
 
   const state = { stateThrough: progress.turn.parent };
   if (progress.requestsLeft > 2) yield union(doubted, state);
-  if (progress.requestsLeft > 2) yield union(doubted, await sparingToolLoop(progress, state), failed);
+
+  // Claude may refuse a tool loop without its thinking, or with thinking that is invalid, so tries of both kinds follow.
+  const { inToolLoop } = await progress.select({});
+  const stateBeforeLoop = inToolLoop ? { stateThrough: inToolLoop.parent } : state;
+  if (progress.requestsLeft > 2) yield union(doubted, stateBeforeLoop, failed);
   const withoutParts = union(doubted, state, all);
   if (progress.requestsLeft > 1) yield withoutParts;
 
@@ -64,7 +69,7 @@ async function* afterFailure(progress: Progress, { failed, all }: Suspects): Asy
   const size = Math.min(sizeOfTurns(progress.source, selection.earlier), MAX_HISTORY_SIZE);
   const keeping = (share: number) => oldestBeyond(progress.source, selection, share * size);
   // A history that is merely too long should not cost the newest results and messages, so this try has them again.
-  if (progress.requestsLeft > 2) yield union(state, { oldest: doubted.oldest }, keeping(MOST));
+  if (progress.requestsLeft > 2) yield union(stateBeforeLoop, { oldest: doubted.oldest }, keeping(MOST));
   for (const share of smallerShares(progress.requestsLeft - 1)) yield union(withoutParts, keeping(share));
   yield union(withoutParts, keeping(0));
 }
@@ -116,14 +121,6 @@ async function fewerOldest(progress: Progress, doubt: Doubt): Promise<Omission[]
     .filter(keepsMuchMore);
 }
 
-/** Claude may need the thinking of calls whose results it has yet to answer, so one try has that turn's state again. */
-async function sparingToolLoop(progress: Progress, state: Omission): Promise<Omission> {
-  const { earlier } = await progress.select({});
-  const last = earlier.findLast(({ items }) => !items.every(isFromUserOrServer));
-  if (!last || !isResult(last.items.at(-1)) || !last.items.some(isSignedReasoning)) return state;
-  return { stateThrough: Math.min(stateOf(state), last.turn.parent) };
-}
-
 /** Returns the omission of as many of the oldest turns as it takes for the others to be smaller than `size`. */
 function oldestBeyond(source: TurnSource, { systemOnly, earlier }: Selection, size: number): Omission {
   const dropped = [...earlier];
@@ -144,8 +141,4 @@ function smallerShares(requests: number): number[] {
 
 function hasSystemItem({ items }: GivenTurn): boolean {
   return items.some(isSystemItem);
-}
-
-function isFromUserOrServer(item: AgentInputItem): boolean {
-  return "role" in item && item.role !== "assistant";
 }

@@ -2,7 +2,8 @@
 import type { AgentInputItem } from "@openai/agents";
 import type { Snapshot } from "../journal/snapshot.js";
 import type { Turn } from "../turns/facts.js";
-import { isSystemItem, turnItems } from "./items.js";
+import { cleanItems } from "./clean-items.js";
+import { isResult, isSystemItem, turnItems } from "./items.js";
 import { allOf, keyOf, lastOldest, type Omission, type Part, stateOf } from "./left-out.js";
 import { isSignedReasoning, withoutState } from "./provider-state.js";
 
@@ -29,6 +30,8 @@ export interface Selection {
   earlier: GivenTurn[];
   /** The number of the turn before the first of `earlier`, or 0. */
   startsAfter: number;
+  /** The turn that ends on results which Claude has yet to answer. It may need the thinking of those calls. */
+  inToolLoop: Turn | undefined;
   /** All of the request's items, with those of its own turn. */
   items: AgentInputItem[];
   /** About how many characters of JSON those are, once they are loaded. */
@@ -59,16 +62,18 @@ export async function selectHistory(source: TurnSource, own: Turn, without: Omis
   const { turns, startsAfter, isFull } = await readEarlier(source, own, without, partsByTurn);
   const systemOnly = isFull ? [] : await readSystemItems(source, without);
 
+  const inToolLoop = own.steps.length === 0 ? findToolLoop(turns) : undefined;
   const earlier = turns.map(({ turn, items }) => {
     if (turn.number <= stateOf(without)) return { turn, items: withoutState(items) };
-    const isInvalid = items.some(isSignedReasoning) && !hasSameHistory(turn, startsAfter, without);
-    return { turn, items: isInvalid ? items.filter((item) => !isSignedReasoning(item)) : items };
+    const mayBeInvalid = turn !== inToolLoop && items.some(isSignedReasoning);
+    if (!mayBeInvalid || hasSameHistory(turn, startsAfter, without)) return { turn, items };
+    return { turn, items: items.filter((item) => !isSignedReasoning(item)) };
   });
   const current = { turn: own, items: turnItems(own, partsByTurn.get(own.number)) };
 
   const given = [...systemOnly, ...earlier, current];
   const size = sizeOfTurns(source, given);
-  return { systemOnly, earlier, startsAfter, items: joinTurns(given, stateOf(without)), size };
+  return { systemOnly, earlier, startsAfter, inToolLoop, items: joinTurns(given, stateOf(without)), size };
 }
 
 /** Returns about how many characters of JSON the items of these turns are, once they are loaded. */
@@ -92,19 +97,26 @@ async function readEarlier(
   const turns: GivenTurn[] = [];
   let room = own.maxHistoryTurns ?? Infinity;
   let startsAfter = own.parent;
-  if (room > 0 && startsAfter > lastOldest(without)) {
-    for await (const turn of source.newestFirst(own.parent)) {
-      const parts = partsByTurn.get(turn.number);
-      const items = parts ? turnItems(turn, parts) : wholeItems(turn);
-      const compaction = items.findLastIndex(isCompaction);
-      turns.push({ turn, items: compaction > 0 ? items.slice(compaction) : items });
-      startsAfter = turn.parent;
-      if (compaction >= 0) room = 0;
-      else if (!parts && items.length > 0) room--;
-      if (room === 0 || startsAfter <= lastOldest(without)) break;
-    }
+  const isDone = () => room === 0 || startsAfter <= lastOldest(without);
+  for await (const turn of isDone() ? [] : source.newestFirst(own.parent)) {
+    const parts = partsByTurn.get(turn.number);
+    const items = parts ? turnItems(turn, parts) : wholeItems(turn);
+    const compaction = items.findLastIndex(isCompaction);
+    turns.push({ turn, items: compaction > 0 ? items.slice(compaction) : items });
+    startsAfter = turn.parent;
+    if (compaction >= 0) room = 0;
+    else if (!parts && items.length > 0) room--;
+    if (isDone()) break;
   }
   return { turns: turns.reverse(), startsAfter, isFull: room === 0 };
+}
+
+function findToolLoop(turns: GivenTurn[]): Turn | undefined {
+  const isFromModelOrTool = (item: AgentInputItem) => !("role" in item) || item.role === "assistant";
+  // A blank answer is never sent, so it ends no loop.
+  const last = turns.findLast(({ items }) => cleanItems(items).some(isFromModelOrTool));
+  const items = cleanItems(last?.items ?? []);
+  return isResult(items.at(-1)) && items.some(isSignedReasoning) ? last?.turn : undefined;
 }
 
 async function readSystemItems(source: TurnSource, { oldest }: Omission): Promise<GivenTurn[]> {
