@@ -35,7 +35,11 @@ export function createChatApp(agent, options = {}) {
 
   app
     .route("/chats/:id")
-    .get(async (req, res) => res.set("Cache-Control", "no-store").json(await chats.turns(req.params.id)))
+    .get(async (req, res) => {
+      // The page asks for only the newest turns where that is enough.
+      const limit = /^\d+$/.test(req.query.limit) ? Number(req.query.limit) : undefined;
+      res.set("Cache-Control", "no-store").json(await chats.turns(req.params.id, { limit }));
+    })
     .post(express.json(), async (req, res) =>
       sendNdjson(await chats.send(req.params.id, req.body), res, CONNECTION),
     );

@@ -1,6 +1,6 @@
 import { RunOutputError, statusError } from "./run-output-error.js";
 import { isCallersAbort, type OpenSource, openSource, type RunOutputSource } from "./source.js";
-import { pauseAfter, sleep } from "./waiting.js";
+import { keepTrying, sleep } from "./waiting.js";
 
 /** The platform's `AbortSignal`, or its shape in a project that has neither the DOM's types nor Node's. */
 export type Signal = typeof globalThis extends { AbortSignal: { prototype: infer TSignal } }
@@ -83,26 +83,21 @@ export class Connection {
     this.#outage ??= { since: Date.now(), attempts: 0 };
     const outage = this.#outage;
     const timeLeft = () => outage.since + GIVE_UP_MS - Date.now();
-    for (;;) {
-      this.#drop();
-      if (outage.attempts > 0) {
-        await this.#pause(Math.min(pauseAfter(outage.attempts, LONGEST_PAUSE_MS), timeLeft()));
-      }
-      outage.attempts++;
-      if (timeLeft() <= 0) return false;
-
-      const limitMs = Math.min(this.#silenceMs || Infinity, timeLeft());
-      const isAnswered = await this.#ask(resume, after, limitMs);
-      if (!isAnswered) continue;
-
-      const { status = 200, runId = this.#runId } = this.#source;
-      if (status < 300 && this.#runId !== undefined && runId !== this.#runId) {
-        this.cause = new Error("resume was answered with another run.");
-        return false;
-      }
-      if (status < 500) return status !== 204;
-      this.cause = statusError(status);
-    }
+    this.#drop();
+    return keepTrying({
+      failures: outage.attempts,
+      longestPauseMs: LONGEST_PAUSE_MS,
+      pause: (ms) => this.#pause(Math.min(ms, timeLeft())),
+      tryOnce: async () => {
+        outage.attempts++;
+        if (timeLeft() <= 0) return false;
+        const limitMs = Math.min(this.#silenceMs || Infinity, timeLeft());
+        const isAnswered = await this.#ask(resume, after, limitMs);
+        const isOpen = isAnswered ? this.#checkAnswer() : undefined;
+        if (isOpen === undefined) this.#drop();
+        return isOpen;
+      },
+    });
   }
 
   /** Ends it all. Whatever is pending rejects with `reason`. */
@@ -128,6 +123,18 @@ export class Connection {
     this.#source = openResumed(answer);
     this.#openedAt = Date.now();
     return true;
+  }
+
+  /** Returns whether the answer of `resume` goes on with the run, or `undefined` if another try may do better. */
+  #checkAnswer(): boolean | undefined {
+    const { status = 200, runId = this.#runId } = this.#source;
+    if (status < 300 && this.#runId !== undefined && runId !== this.#runId) {
+      this.cause = new Error("resume was answered with another run.");
+      return false;
+    }
+    if (status < 500) return status !== 204;
+    this.cause = statusError(status);
+    return undefined;
   }
 
   #drop(): void {

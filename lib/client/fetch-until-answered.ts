@@ -1,5 +1,5 @@
 import { openSource } from "./source.js";
-import { MAX_DELAY_MS, pauseAfter, sleep } from "./waiting.js";
+import { keepTrying, MAX_DELAY_MS, sleep } from "./waiting.js";
 
 /** When to try again, and when to give up. */
 export interface RetryRules {
@@ -26,22 +26,28 @@ const LONGEST_RETRY_AFTER_MS = 30_000;
 export async function fetchUntilAnswered(request: Request, rules: RetryRules): Promise<Response> {
   const unwanted = AbortSignal.any([rules.signal, rules.giveUp]);
   let limitMs = rules.timeoutMs;
+  let askedPauseMs = 0;
   unwanted.throwIfAborted();
-  let result = await tryOnce(request, limitMs, rules);
-  for (let failures = 1; result.outcome !== "answered"; failures++) {
-    unwanted.throwIfAborted();
-    if (result.outcome === "refused") throw result.error;
-
-    // A large upload on a slow link looks like a hang, so each hang gives the next try more time.
-    if (result.outcome === "hung") limitMs = Math.min(limitMs + rules.timeoutMs, MAX_DELAY_MS);
-    rules.onRetry();
-    await sleep(Math.max(pauseAfter(failures, LONGEST_PAUSE_MS), result.retryAfterMs ?? 0), unwanted);
-    result = await tryOnce(request, limitMs, rules);
-  }
-  return result.response;
+  return keepTrying({
+    longestPauseMs: LONGEST_PAUSE_MS,
+    async tryOnce() {
+      const result = await fetchOnce(request, limitMs, rules);
+      if (result.outcome === "answered") return result.response;
+      unwanted.throwIfAborted();
+      if (result.outcome === "refused") throw result.error;
+      // A large upload on a slow link looks like a hang, so each hang gives the next try more time.
+      if (result.outcome === "hung") limitMs = Math.min(limitMs + rules.timeoutMs, MAX_DELAY_MS);
+      askedPauseMs = result.retryAfterMs ?? 0;
+      return undefined;
+    },
+    pause(ms) {
+      rules.onRetry();
+      return sleep(Math.max(ms, askedPauseMs), unwanted);
+    },
+  });
 }
 
-async function tryOnce(request: Request, limitMs: number, rules: RetryRules): Promise<Try> {
+async function fetchOnce(request: Request, limitMs: number, rules: RetryRules): Promise<Try> {
   const attempt = new AbortController();
   const timer = setTimeout(() => attempt.abort(), limitMs);
   try {

@@ -15,11 +15,11 @@ export {
   type OpenChat,
   type OpenChatOptions,
   openChat,
-  type SavedItem,
 } from "./open-chat.js";
 export type { ReadOptions } from "./read-batches.js";
 export { type ReadRecord, readRunOutput } from "./read-run-output.js";
 export { readRunView, type ViewOptions } from "./read-run-view.js";
 export { reduceRun } from "./reduce-run.js";
 export { RunOutputError } from "./run-output-error.js";
+export type { SavedItem } from "./saved-items.js";
 export type { RunOutputSource } from "./source.js";

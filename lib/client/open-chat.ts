@@ -1,16 +1,9 @@
 import { type ChatConnection, type ChatConnectionOptions, createChatConnection } from "./chat-connection.js";
 import type { Signal } from "./connection.js";
 import { LONGEST_PAUSE_MS } from "./fetch-until-answered.js";
+import { hasMessage, isRunning, joinNewest, type SavedItem } from "./saved-items.js";
 import { readList, writeList } from "./stored-list.js";
 import { pauseAfter, sleep } from "./waiting.js";
-
-/** One item of a saved chat: a turn, or a message of `toUiMessages`. */
-export interface SavedItem {
-  id: string;
-  message?: { id: string } | undefined;
-  view?: { status: string } | undefined;
-  metadata?: unknown;
-}
 
 /** A message that the user has sent, as the page would put it back into its field. */
 export interface KeptMessage {
@@ -53,7 +46,8 @@ type PageDocument = EventTarget & { hidden: boolean };
  * Keeps a page in step with the chat at `url`, through reloads, other tabs and a bad connection. It loads the chat at
  * once, after a Stop, and when the user comes back to the tab.
  *
- * @param url answers GET with the chat's turns or messages. `${url}/stream` takes the DELETE of a Stop.
+ * @param url answers GET with the chat's turns or messages, and with only the newest turns for `?limit=`.
+ *   `${url}/stream` takes the DELETE of a Stop.
  */
 export function openChat<TItem extends SavedItem = SavedItem>(
   url: string,
@@ -64,6 +58,8 @@ export function openChat<TItem extends SavedItem = SavedItem>(
   const closed = new AbortController();
   const keptKey = `run-output-stream:messages:${url}`;
   let kept = readList<KeptMessage>(storage, keptKey);
+  /** The chat as it was loaded last. */
+  let known: TItem[] = [];
   let loading = new AbortController();
   let loads = 0;
   let pendingPosts = 0;
@@ -79,14 +75,28 @@ export function openChat<TItem extends SavedItem = SavedItem>(
       if (repeats > 0) await sleep(pauseAfter(repeats, LONGEST_PAUSE_MS), signal);
       // The reply says nothing of a message that may still be on its way.
       const sent = pendingPosts === 0 ? kept : [];
-      const response = await connection.fetch(url, { signal });
-      const saved = (await response.json()) as TItem[];
+      const saved = await fetchChat(signal);
       signal.throwIfAborted();
+      known = [...saved];
       onLoad(saved, signal);
       settle(sent, saved);
     } catch (error) {
       if (!signal.aborted) onError(error as Error);
     }
+  }
+
+  /** A turn no longer changes once another follows it, so the newest turns are usually enough. */
+  async function fetchChat(signal: AbortSignal): Promise<TItem[]> {
+    if (known.length === 0) return fetchItems(url, signal);
+    // The page's last turn, and one for each message that it has sent since.
+    const limit = 1 + kept.filter(({ id }) => !hasMessage(known, id)).length;
+    const newest = await fetchItems(`${url}?limit=${limit}`, signal);
+    return joinNewest(known, newest) ?? fetchItems(url, signal);
+  }
+
+  async function fetchItems(from: string, signal: AbortSignal): Promise<TItem[]> {
+    const response = await connection.fetch(from, { signal });
+    return (await response.json()) as TItem[];
   }
 
   function loadAtOnce(): void {
@@ -97,9 +107,9 @@ export function openChat<TItem extends SavedItem = SavedItem>(
   /** Gives back each message that the server does not have, and forgets each that it has answered. */
   function settle(sent: KeptMessage[], saved: TItem[]): void {
     for (const message of sent) {
-      const isSaved = saved.some((item) => item.id === message.id || item.message?.id === message.id);
+      const isSaved = hasMessage(saved, message.id);
       // An input guardrail can still block a message while its turn runs, which takes it out of the chat.
-      if (isSaved && isRunning(saved.at(-1))) continue;
+      if (isSaved && isRunning(saved)) continue;
       setKept(kept.filter((other) => other !== message));
       if (!isSaved) onUnsent?.(message);
     }
@@ -137,9 +147,4 @@ export function openChat<TItem extends SavedItem = SavedItem>(
       loading.abort();
     },
   };
-}
-
-function isRunning(item: SavedItem | undefined): boolean {
-  const answer = item?.view ?? (item?.metadata as { status?: unknown } | undefined);
-  return answer?.status === "running";
 }

@@ -3,6 +3,26 @@ export const MAX_DELAY_MS = 2 ** 31 - 1;
 
 const FIRST_PAUSE_MS = 100;
 
+/** What to try, and how to wait between the tries. */
+export interface Tries<T> {
+  /** Resolves with `undefined` to be tried again. */
+  tryOnce(): Promise<T | undefined>;
+  /** Waits before the next try, for about `ms`. It can reject, to end the tries. */
+  pause(ms: number): Promise<void>;
+  longestPauseMs: number;
+  /** How many tries have failed already. @defaultValue 0 */
+  failures?: number;
+}
+
+/** Tries until there is a result or an error, with ever longer pauses. All of the client's retries go through this. */
+export async function keepTrying<T>(tries: Tries<T>): Promise<T> {
+  for (let failures = tries.failures ?? 0; ; failures++) {
+    if (failures > 0) await tries.pause(pauseAfter(failures, tries.longestPauseMs));
+    const result = await tries.tryOnce();
+    if (result !== undefined) return result;
+  }
+}
+
 /**
  * Returns how long to wait after this many failures in a row. The pause doubles each time, and is partly random, so
  * that a server's clients do not all return together.

@@ -5,10 +5,11 @@ import { openChat } from "run-output-stream/client";
 import { createChatApp } from "../../examples/chat/app.js";
 import { faults, heldUntil, startProxy } from "../support/faulty-proxy.js";
 import { until } from "../support/observe.js";
+import { response, startProvider } from "../support/provider.js";
 import { defer, listen } from "../support/resources.js";
 import { deferred, gate, makeAgent, nextTurn, slowGuardrail } from "../support/script.js";
 
-const LOAD = /GET \/chats\/one$/;
+const LOAD = /GET \/chats\/one(\?|$)/;
 
 /** Starts a chat's routes. `openPage` resolves after its first load, and all pages have one storage, as across a reload. */
 async function start(agent = makeAgent([["Hi."]])) {
@@ -134,6 +135,77 @@ describe("openChat", () => {
       await reply.text();
       await page.chat.load();
       expect(page.unsent).to.deep.equal(["text of m1"]);
+    });
+  }
+
+  for (const [name, convert] of [
+    ["turns", (turns) => turns],
+    ["useChat's messages", toUiMessages],
+  ]) {
+    describe(`with ${name}`, () => {
+      /** `replies` has the ids of the messages in each reply to a load. */
+      async function startCounted(agent = makeAgent(Array(9).fill(["Hi."]))) {
+        const { server, proxy, openPage } = await start(agent);
+        const turnsAt = async (path) => (await fetch(server + path)).json();
+        const replies = [];
+        proxy.fail(LOAD, async (res) => {
+          const turns = await turnsAt(res.req.url);
+          replies.push(turns.map(({ message }) => message.id).join(" "));
+          res.end(JSON.stringify(convert(turns)));
+        });
+        async function sayElsewhere(id, { content = id, ...others } = {}) {
+          const body = JSON.stringify({ message: { id, content }, ...others });
+          const headers = { "Content-Type": "application/json" };
+          await (await fetch(`${server}/chats/one`, { method: "POST", headers, body })).text();
+        }
+        await sayElsewhere("a");
+        await sayElsewhere("b");
+        const page = await openPage();
+        /** Loads the chat, checks that the page then has all of it, and resolves with the replies that this took. */
+        async function load() {
+          replies.length = 0;
+          await page.chat.load();
+          const whole = JSON.stringify(convert(await turnsAt("/chats/one")));
+          expect(page.loads.at(-1)).to.deep.equal(JSON.parse(whole));
+          return replies;
+        }
+        return { page, load, sayElsewhere };
+      }
+
+      it("loads only its last turn, and that of a message which it has sent since", async () => {
+        const { page, load } = await startCounted();
+        await (await page.say("c")).text();
+        expect(await load()).to.deep.equal(["b c"]);
+        expect(await load()).to.deep.equal(["c"]);
+      });
+
+      it("loads the whole chat after another tab has added to it", async () => {
+        const { load, sayElsewhere } = await startCounted();
+        await sayElsewhere("c");
+        await sayElsewhere("d");
+        expect(await load()).to.deep.equal(["d", "a b c d"]);
+      });
+
+      it("does not take a message for the one that it knows after another tab has moved it", async () => {
+        const { load, sayElsewhere } = await startCounted();
+        await sayElsewhere("b", { content: "other", replace: true, after: ["unknown"] });
+        expect(await load()).to.deep.equal(["b", "b"]);
+      });
+
+      it("loads the whole chat when the model has lost an earlier turn, and then no more", async () => {
+        function answer(res) {
+          if (JSON.stringify(requests.at(-1).body).includes("unreadable")) return res.writeHead(400);
+          res.writeHead(200, { "Content-Type": "text/event-stream" });
+          for (const event of response("Fine.")) res.write(`data: ${JSON.stringify(event)}\n\n`);
+        }
+        const { responses, requests } = await startProvider(Array(20).fill(answer));
+        const { page, load, sayElsewhere } = await startCounted(makeAgent([], { model: responses }));
+        await sayElsewhere("unreadable");
+        await load();
+        await (await page.say("c")).text();
+        expect(await load()).to.deep.equal(["unreadable c", "a b unreadable c"]);
+        expect(await load()).to.deep.equal(["c"]);
+      });
     });
   }
 

@@ -1,6 +1,7 @@
 // What both example pages must do in two tabs, across a reload, and with a server that fails.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { text as readText } from "node:stream/consumers";
 import { expect } from "chai";
 import { countTimeZoneRuns, openTabBeside, saveScreenshot } from "../support/browser.js";
 import { faults } from "../support/faulty-proxy.js";
@@ -136,6 +137,28 @@ export function examplePageSuite(name, { open, openLive, openOwnServer }) {
     expect(await second.field.inputValue()).to.equal("Mine");
     await second.field.press("Enter");
     await second.sees("message 3");
+  });
+
+  it("does not load an earlier turn's picture again for a new message", async () => {
+    const tab = await open();
+    await tab.send("Draw a picture");
+    await tab.sees("Here is your parcel.");
+    await tab.idle();
+    await tab.send("Hello");
+    await tab.sees("message 2");
+    await tab.idle();
+
+    const replies = [];
+    tab.proxy.fail(/GET \/(chats|api\/chat)\/[^/]+$/, async (res, forward) => {
+      const body = await readText(await forward());
+      replies.push(body);
+      res.end(body);
+    });
+    await tab.send("Hello again");
+    await until(() => replies.at(-1)?.includes("message 3") && !replies.at(-1).includes('"running"'));
+    await tab.idle();
+    expect(replies.join()).not.to.include("data:image");
+    expect(await tab.page.locator("[role=log] img").count()).to.equal(1);
   });
 
   it("catches up when the user comes back to its tab", async () => {

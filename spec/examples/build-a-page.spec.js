@@ -59,6 +59,17 @@ describe("the page in the manual", () => {
     expect(page.lastPart().text).to.equal("One two.");
   });
 
+  it("says so when it gives back a message that never arrived", async () => {
+    const page = await open(makeAgent([]));
+    page.proxy.fail(/POST/, 502);
+    const sent = page.send("Hello");
+    await until(() => page.waitingFor.includes("not answering"));
+    page.stop();
+    await sent;
+    await until(() => page.givenBack.length > 0);
+    expect([page.givenBack, page.problem]).to.deep.equal([["Hello"], "Your message was not sent."]);
+  });
+
   it("stops a message whose replies are all lost, through a 502", async () => {
     const { held, paid, agent } = heldInTool();
     const page = await open(agent);
@@ -66,8 +77,10 @@ describe("the page in the manual", () => {
     page.proxy.fail(/DELETE/, 502, 2);
     page.send("go");
     await held.reached;
+    expect(page.sending.message.content).to.equal("go");
     page.stop();
     await page.ends("stopped");
+    await until(() => page.sending === undefined);
     expect(paid.runs).to.equal(0);
   });
 });
