@@ -30,7 +30,6 @@ export function isRunning(items: SavedItem[]): boolean {
  * enough: turns may lie between the two, or the model has lost or regained an earlier one.
  */
 export function joinNewest<TItem extends SavedItem>(known: TItem[], newest: TItem[]): TItem[] | undefined {
-  if (newest.length === 0) return newest;
   if (leftOutVersionOf(known) !== leftOutVersionOf(newest)) return undefined;
   // An edit keeps the id of the user's message, so only a turn's own id, which its answer has, says what came before.
   const indexInNewest = newest.findIndex(({ role }) => role !== "user");

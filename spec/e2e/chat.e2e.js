@@ -456,6 +456,7 @@ describe("the chat page in Chromium", () => {
 
   it("says so when it is offline, and sends a message and an approval once it is online", async () => {
     const { page, send, press, idle, says, refunds } = await open();
+    await idle();
     for (const action of [() => send("Refund order 7"), () => press("Approve")]) {
       await page.context().setOffline(true);
       await action().then(() => says(AWAY));

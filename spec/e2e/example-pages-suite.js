@@ -150,6 +150,7 @@ export function examplePageSuite(name, { open, openLive, openOwnServer }) {
 
     const replies = [];
     tab.proxy.fail(/GET \/(chats|api\/chat)\/[^/]+$/, async (res, forward) => {
+      delete res.req.headers["accept-encoding"];
       const body = await readText(await forward());
       replies.push(body);
       res.end(body);
