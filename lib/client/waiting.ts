@@ -16,11 +16,12 @@ export interface Tries<T> {
 
 /** Tries until there is a result or an error, with ever longer pauses. All of the client's retries go through this. */
 export async function keepTrying<T>(tries: Tries<T>): Promise<T> {
-  for (let failures = tries.failures ?? 0; ; failures++) {
+  let result: T | undefined;
+  for (let failures = tries.failures ?? 0; result === undefined; failures++) {
     if (failures > 0) await tries.pause(pauseAfter(failures, tries.longestPauseMs));
-    const result = await tries.tryOnce();
-    if (result !== undefined) return result;
+    result = await tries.tryOnce();
   }
+  return result;
 }
 
 /**
