@@ -35,7 +35,7 @@ export function failSafe<TEvent extends { type: string; error?: Error }>(
       onFault(fault);
     }
     if (event.type !== "completed" && event.type !== "error") return undefined;
-    // The run's own code still has to get through: it may withdraw the text.
+    // The code of the run's own error must get through: `guardrail_tripped` tells the client to withdraw the text.
     return encodeRecord({ ...maskedError(codeOf(event.error ?? fault)), ...stamp?.(event) });
   };
 }

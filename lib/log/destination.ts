@@ -2,7 +2,7 @@ import type { Writable } from "node:stream";
 import { finished } from "node:stream/promises";
 
 /** Where a log's bytes go. It is given one chunk of whole lines at a time. */
-export interface Destination {
+export interface LogDestination {
   /** Resolves once it can be written to. */
   open(): Promise<void>;
   /** Resolves once the chunk is taken. Calls `onProgress` whenever a part of it has been. */
@@ -17,7 +17,7 @@ export interface Destination {
 export function streamDestination(
   stream: NodeJS.WritableStream,
   onFailure: (error: Error) => void,
-): Destination {
+): LogDestination {
   const ended = finished(stream, { readable: false });
   ended.catch(onFailure);
   return {

@@ -1,13 +1,13 @@
 import type { LineSource } from "../lines/lines.js";
 import { toError } from "../sdk/errors.js";
-import { type Destination, streamDestination } from "./destination.js";
+import { type LogDestination, streamDestination } from "./destination.js";
 import { PathDestination } from "./path-destination.js";
 
 /** Merges the lines of a log's runs into its destination, one write at a time. */
 export class LogOutput {
   /** Settles once the destination has been opened for the first time. */
   readonly ready: Promise<void>;
-  readonly #destination: Destination;
+  readonly #destination: LogDestination;
   readonly #stallTimeoutMs: number;
   /** The runs in flight, each with the means to settle its `write`. */
   readonly #runs = new Map<LineSource, { resolve(): void; reject(error: Error): void }>();
@@ -60,7 +60,7 @@ export class LogOutput {
   /** Resolves once the destination has ended, has failed or has stalled. */
   #endDestination(): Promise<void> {
     return new Promise((resolve) => {
-      const ended = this.#watch(() => this.#destination.close(), resolve);
+      const ended = this.#withStallLimit(() => this.#destination.close(), resolve);
       ended.then(resolve);
     });
   }
@@ -71,7 +71,7 @@ export class LogOutput {
       const chunks = [...this.#readable].flatMap((lines) => this.#take(lines) ?? []);
       if (chunks.length === 0) continue;
       const chunk = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
-      await this.#watch((onProgress) => this.#destination.write(chunk, onProgress));
+      await this.#withStallLimit((onProgress) => this.#destination.write(chunk, onProgress));
     }
     this.#isWriting = false;
   }
@@ -89,7 +89,10 @@ export class LogOutput {
   }
 
   /** Runs one operation on the destination, and fails the runs in flight if it fails or stands still. */
-  async #watch(operation: (onProgress: () => void) => Promise<void>, onStall?: () => void): Promise<void> {
+  async #withStallLimit(
+    operation: (onProgress: () => void) => Promise<void>,
+    onStall?: () => void,
+  ): Promise<void> {
     const limit = this.#stallTimeoutMs;
     const stall = () => {
       this.#isStalled = true;

@@ -1,12 +1,12 @@
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Destination } from "./destination.js";
+import type { LogDestination } from "./destination.js";
 import { type OpenFile, openFile } from "./open-file.js";
 import { openPipe } from "./open-pipe.js";
 
 /** Appends to whatever is at a path at the time of each write, and opens it anew after a failure. */
-export class PathDestination implements Destination {
+export class PathDestination implements LogDestination {
   readonly #path: string;
   #opening: Promise<OpenFile> | undefined;
 

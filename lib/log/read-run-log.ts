@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { checkCallbacks } from "../sdk/options.js";
 import { LOG_FORMAT, type RunLogRecord } from "./log-records.js";
-import { type Line, splitLines } from "./split-lines.js";
+import { linesOfChunks, type RawLine } from "./split-lines.js";
 
 /** A line of a run log that cannot be read. `line` is its number, from 1. */
 export type RunLogError = Error & { code: "invalid_line" | "line_too_long"; line?: number | undefined };
@@ -77,7 +77,7 @@ async function* parseLog(source: LogSource, onInvalidLine: NonNullable<ReadLogOp
   let hasRecord = false;
   let hasForeignLine = false;
 
-  function* recordsIn(lines: Line[]): Generator<RunLogRecord> {
+  function* recordsIn(lines: RawLine[]): Generator<RunLogRecord> {
     for (const line of lines) {
       lineNumber++;
       const parsed = parseLine(line);
@@ -96,7 +96,7 @@ async function* parseLog(source: LogSource, onInvalidLine: NonNullable<ReadLogOp
   const chunks = isPath(source) ? createReadStream(source) : source;
   const tooLong = () =>
     logError("line_too_long", "The run log has a line that is longer than any string can be.");
-  for await (const lines of splitLines(chunks, tooLong)) yield recordsIn(lines);
+  for await (const lines of linesOfChunks(chunks, tooLong)) yield recordsIn(lines);
 
   if (hasForeignLine && !hasRecord) {
     throw logError(
@@ -107,7 +107,7 @@ async function* parseLog(source: LogSource, onInvalidLine: NonNullable<ReadLogOp
 }
 
 /** A `"torn"` line begins as a record does. A `"foreign"` one is other JSON, or no JSON at all. */
-function parseLine(line: Line): RunLogRecord | "blank" | "torn" | "foreign" {
+function parseLine(line: RawLine): RunLogRecord | "blank" | "torn" | "foreign" {
   // trim() takes a BOM with it.
   const text = line.toString().trim();
   if (!text) return "blank";

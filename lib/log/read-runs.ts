@@ -1,6 +1,6 @@
 import type { RunLogRecord } from "./log-records.js";
 import { type LogSource, type ReadLogOptions, type RecordGroups, readRecordGroups } from "./read-run-log.js";
-import { addRecord, newTally, type RunRow, type Tally, toRow } from "./run-row.js";
+import { addToTally, newTally, type RunRow, type Tally, toRow } from "./run-row.js";
 
 /**
  * Yields one row for each run of a log, as that run ends. Runs with no last record come at the end, in the order
@@ -47,7 +47,7 @@ function take(open: OpenRuns, record: RunLogRecord, position: number): RunRow | 
   }
 
   if (type !== "completed" && type !== "error") {
-    addRecord(tally, record);
+    addToTally(tally, record);
     return undefined;
   }
   sameId.pop();

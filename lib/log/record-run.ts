@@ -55,6 +55,7 @@ export async function recordRun(
   add(timed({ type: "started", format: LOG_FORMAT, meta }, run.startedAt));
   const written = output.write(lines);
 
+  /** It is `undefined` until the first text, and `null` if that came at an unknown time. */
   let firstTextMs: number | null | undefined;
   run.listen((event, time) => {
     if (event.type === "text_delta") {

@@ -1,4 +1,4 @@
-import { combineUsage } from "../sdk/usage.js";
+import { addUsage } from "../sdk/usage.js";
 import type { FinishReason, RunUsage } from "../wire/answer.js";
 import type { LiveRecord, RunErrorCode } from "../wire/records.js";
 import type { RunLogRecord } from "./log-records.js";
@@ -75,7 +75,7 @@ export function newTally(runId: string, position: number): Tally {
 }
 
 /** Adds a record that is not the run's last. */
-export function addRecord(tally: Tally, record: RunLogRecord): void {
+export function addToTally(tally: Tally, record: RunLogRecord): void {
   switch (record.type) {
     case "started":
       tally.started = record;
@@ -157,7 +157,7 @@ function spentBy(last: LastRecord): RunUsage | undefined {
 
 function sumOf(requests: RunUsage[]): RunUsage | undefined {
   if (requests.length === 0) return undefined;
-  return requests.reduce((sum, usage) => combineUsage(sum, usage, (a, b) => a + b));
+  return requests.reduce(addUsage);
 }
 
 /** Releases before 0.5 wrote neither `retryable` nor `firstTextMs`, and since then every last record has the latter. */

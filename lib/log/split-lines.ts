@@ -1,7 +1,7 @@
 import { constants, isUtf8 } from "node:buffer";
 
 /** A line's text, or its bytes if they are not UTF-8. */
-export type Line = string | Buffer;
+export type RawLine = string | Buffer;
 
 const LF = 0x0a;
 const LINE_BREAK = /\r\n?|\n/;
@@ -12,10 +12,10 @@ const LINE_BREAK = /\r\n?|\n/;
  *
  * @param tooLong makes the error for a line that no string could hold.
  */
-export async function* splitLines(
+export async function* linesOfChunks(
   chunks: AsyncIterable<Uint8Array | string>,
   tooLong: () => Error,
-): AsyncGenerator<Line[]> {
+): AsyncGenerator<RawLine[]> {
   /** The bytes since the last line break. */
   let pending: Buffer[] = [];
   let pendingLength = 0;
@@ -43,14 +43,14 @@ function toBuffer(chunk: Uint8Array | string): Buffer {
   return Buffer.isBuffer(chunk) ? chunk : Buffer.from(chunk);
 }
 
-function decodeWholeLines(bytes: Buffer): Line[] {
+function decodeWholeLines(bytes: Buffer): RawLine[] {
   const lines = decodeLines(bytes);
   // The empty text after the last line break.
   lines.pop();
   return lines;
 }
 
-function decodeLines(bytes: Buffer): Line[] {
+function decodeLines(bytes: Buffer): RawLine[] {
   if (isUtf8(bytes)) {
     const text = bytes.toString();
     return text.split(text.includes("\r") ? LINE_BREAK : "\n");

@@ -130,13 +130,14 @@ function fromPrimitive(value: unknown): unknown {
   return typeof value === "bigint" || typeof value === "symbol" ? String(value) : value;
 }
 
-/** Converts one level. An Error goes before `toJSON`, or an HTTP client's would spill its headers. */
+/**
+ * Returns what stands for an object in JSON. The values inside it are left as they are. An Error's `toJSON` is not
+ * called, since that of an HTTP client's error gives the request's headers.
+ */
 function convert(value: object, useToJson = true): unknown {
   if (isError(value)) return { name: value.name, message: value.message };
-  if (types.isAnyArrayBuffer(value)) return Buffer.from(value).toString("base64");
-  if (types.isUint8Array(value) || types.isUint8ClampedArray(value) || types.isDataView(value)) {
-    return Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString("base64");
-  }
+  const bytes = bytesOf(value);
+  if (bytes) return bytes.toString("base64");
   if (useToJson && "toJSON" in value && typeof value.toJSON === "function") {
     const json: unknown = value.toJSON();
     return typeof json === "object" && json !== null ? convert(json, false) : fromPrimitive(json);
@@ -150,4 +151,10 @@ function convert(value: object, useToJson = true): unknown {
   const className = Object.getPrototypeOf(value)?.constructor?.name ?? "Object";
   const hidesContent = className !== "Object" && Object.keys(value).length === 0;
   return hidesContent ? `[${className}]` : value;
+}
+
+function bytesOf(value: object): Buffer | undefined {
+  if (types.isAnyArrayBuffer(value)) return Buffer.from(value);
+  const isBytes = types.isUint8Array(value) || types.isUint8ClampedArray(value) || types.isDataView(value);
+  return isBytes ? Buffer.from(value.buffer, value.byteOffset, value.byteLength) : undefined;
 }

@@ -37,8 +37,10 @@ export type RunOutcome<TAgent extends AnyAgent = AnyAgent> = {
 );
 
 /** Restates an ending as the run's last event. */
-export function toLastEvent(ending: Ending, usage: RunUsage): LastEvent {
-  return ending.status === "completed" ? ending.event : { type: "error", error: ending.error, usage };
+export function toLastEvent(ending: Ending, usage: RunUsage, emitUsage?: boolean): LastEvent {
+  const event: LastEvent =
+    ending.status === "completed" ? ending.event : { type: "error", error: ending.error, usage };
+  return emitUsage ? { ...event, emitUsage: true } : event;
 }
 
 /** Restates an ending as an outcome. */

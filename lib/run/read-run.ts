@@ -4,8 +4,9 @@ import { reportError, toError } from "../sdk/errors.js";
 import type { AnyAgent, LastEvent, LiveEvent, RunOutputOptions, StreamedRun } from "../sdk/events.js";
 import { bufferLimit, checkCallbacks, checkDelays, checkSignal } from "../sdk/options.js";
 import type { Boundary } from "../wire/records.js";
-import { type Ending, type RunOutcome, toLastEvent } from "./outcome.js";
+import { type RunOutcome, toLastEvent } from "./outcome.js";
 import { Run } from "./run.js";
+import { collectErrors } from "./run-errors.js";
 import { callHandler } from "./runs-in-flight.js";
 import { limitUnread, selectEvents } from "./selection.js";
 
@@ -41,7 +42,7 @@ export interface Reader {
   end(event: LastEvent, boundaries?: Boundary[]): void | Promise<void>;
 }
 
-/** A run that has its reader. */
+/** What `readRun` returns. The run is being read already, but it gets its log and its last event only after `finish`. */
 export interface Reading {
   readonly run: Run;
   /** Fails the run if it is still going, and makes its last event an error. `onError` hears of each error once. */
@@ -79,8 +80,10 @@ export function readRun(result: StreamedRun, givenOptions: RunOptions, reader: R
   // The caller may reuse its object for another run.
   const options = { ...givenOptions };
   cancelIfRefused(result, () => checkRunOptions(options));
-  /** The last event reports the first of these. */
-  const errors: Error[] = [];
+  const errors = collectErrors((error) => {
+    run.fail(error);
+    reportError(error, options.onError);
+  });
   let runId: string | undefined;
 
   const add = limitUnread(bufferLimit(options), (error) => run.fail(error), reader.add);
@@ -90,42 +93,26 @@ export function readRun(result: StreamedRun, givenOptions: RunOptions, reader: R
   run.needsOutcome = Boolean(options.onEnd || options.log);
   run.cancelOn(options.signal);
 
-  function fail(error: Error): void {
-    if (errors.includes(error)) return;
-    errors.push(error);
-    run.fail(error);
-    reportError(error, options.onError);
-  }
-
-  function withErrors(ending: Ending): Ending {
-    const [error] = errors;
-    return error ? { status: "failed", error } : ending;
-  }
-
   async function finish(settings: RunOptions): Promise<void> {
     const { log, meta, onEnd } = settings;
     runId = log ? runIdOf(settings) : settings.runId;
     const logging = log && writeToLog(run, log, { runId, meta });
     const ending = await run.ended;
-    if (ending.status === "failed") {
-      // The run's own error leads, even if another came while its tools were awaited: it may withdraw the text.
-      fail(ending.error);
-      errors.unshift(ending.error);
-    }
+    if (ending.status === "failed") errors.addOwn(ending.error);
     const logError = logging && (await logging);
-    if (logError) fail(logError);
+    if (logError) errors.add(logError);
     try {
-      if (onEnd) await callHandler(() => onEnd(run.outcome(withErrors(ending), runId)));
+      if (onEnd) await callHandler(() => onEnd(run.outcome(errors.applyTo(ending), runId)));
     } catch (thrown) {
-      fail(toError(thrown));
+      errors.add(toError(thrown));
     }
-    const last = toLastEvent(withErrors(ending), run.sdk.usage);
-    await reader.end(options.emitUsage ? { ...last, emitUsage: true } : last, selection.pendingBoundaries());
+    const last = toLastEvent(errors.applyTo(ending), run.sdk.usage, options.emitUsage);
+    await reader.end(last, selection.pendingBoundaries());
   }
 
   return {
     run,
-    fail,
+    fail: errors.add,
     finish(overrides) {
       const handled = finish({ ...options, ...overrides });
       run.handled = handled;
@@ -133,7 +120,7 @@ export function readRun(result: StreamedRun, givenOptions: RunOptions, reader: R
     },
     async outcome() {
       const ending = await run.ended;
-      return run.outcome(withErrors(ending), runId);
+      return run.outcome(errors.applyTo(ending), runId);
     },
   };
 }

@@ -1,7 +1,6 @@
-import { abortError, annotate, isTimeout, toError } from "../sdk/errors.js";
+import { type CancelOptions, cancelledError, isTimeout, toError } from "../sdk/errors.js";
 import type { LiveEvent, RunEvent, StreamedRun } from "../sdk/events.js";
 import { type RunSummary, SdkRun } from "../sdk/sdk-run.js";
-import type { AbortReason } from "../wire/records.js";
 import { type Ending, type RunOutcome, type Stop, toOutcome } from "./outcome.js";
 
 /** Takes a run's events as they happen. `time` is given only for an event from before the listener came. */
@@ -58,7 +57,10 @@ export class Run {
     return this.#summary;
   }
 
-  /** Adds a log's listener, which never waits for a guardrail. Text that it has missed comes joined. */
+  /**
+   * Adds a listener beside the reader, as for a log. It gets each event at once, without waiting for a guardrail.
+   * First it gets the past events that `isAudited` picks, with the text between two of them as one delta.
+   */
   listen(listener: Listener): void {
     const { text } = this.sdk;
     let position = 0;
@@ -78,14 +80,9 @@ export class Run {
   }
 
   /** Stops the run as `fail` does, with an `AbortError` that says "The run was cancelled because …". */
-  abort(
-    status: "disconnected" | "cancelled",
-    because: string,
-    { reason, ...options }: ErrorOptions & { reason?: AbortReason } = {},
-  ): boolean {
+  abort(status: "disconnected" | "cancelled", because: string, options?: CancelOptions): boolean {
     if (this.#ending) return false;
-    const error = abortError(`The run was cancelled because ${because}.`, options);
-    return this.#stop({ status, error: annotate(error, { reason }) });
+    return this.#stop({ status, error: cancelledError(because, options) });
   }
 
   /** Cancels the run when `signal` aborts, or now if it has. */
@@ -136,7 +133,7 @@ export class Run {
   }
 }
 
-/** Picks the events that every log records: handoffs, tools and model requests, and a sub-agent's last two. */
+/** Picks the events that every log records: tool calls, their outputs, model requests, and handoffs outside sub-agents. */
 export function isAudited(event: RunEvent, isInSubAgent = false): event is LiveEvent {
   switch (event.type) {
     case "tool_call":

@@ -29,7 +29,7 @@ export function isSelected(event: RunEvent, options: RunOutputOptions): event is
 }
 
 /** Passes on the events that a reader's options ask for. */
-export interface Selection {
+export interface EventSelection {
   take(event: RunEvent): void;
   /** Returns the boundaries that no selected event has followed yet. */
   pendingBoundaries(): Boundary[] | undefined;
@@ -39,7 +39,7 @@ export interface Selection {
 export function selectEvents(
   options: RunOutputOptions,
   add: (event: LiveEvent, boundaries?: Boundary[]) => void,
-): Selection {
+): EventSelection {
   let pending: Boundary[] | undefined;
 
   function keepIfBoundary(event: RunEvent): void {
@@ -63,7 +63,7 @@ export function selectEvents(
   };
 }
 
-/** Before a pause, a client was sent only the calls that asked for approval, unless its options sent it others. */
+/** Keeps only the calls that the client was sent before the pause. By default, it was sent only those to approve. */
 function withKnownCalls(boundary: ResumedBoundary, options: RunOutputOptions): ResumedBoundary {
   const sawCalls = options.emitToolCalls || options.emitToolProgress;
   const sawFinished = sawCalls || options.emitToolOutputs;
@@ -81,15 +81,15 @@ function withKnownCalls(boundary: ResumedBoundary, options: RunOutputOptions): R
  * @param fail returns false if the run's ending was already decided. Its last few events are then still added.
  * @param add queues an event, and returns how many are unread.
  */
-export function limitUnread<TEvent, TExtra>(
+export function limitUnread<TEvent>(
   limit: number,
   fail: (error: Error) => boolean,
-  add: (event: TEvent, extra?: TExtra) => number,
-): (event: TEvent, extra?: TExtra) => void {
+  add: (event: TEvent, boundaries?: Boundary[]) => number,
+): (event: TEvent, boundaries?: Boundary[]) => void {
   let hasOverflowed = false;
-  return (event, extra) => {
+  return (event, boundaries) => {
     if (hasOverflowed) return;
-    const unread = add(event, extra);
+    const unread = add(event, boundaries);
     if (unread > limit) hasOverflowed = fail(tooSlowError(limit));
   };
 }

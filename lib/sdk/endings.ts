@@ -3,7 +3,7 @@ import { codeOf, isMissingResponse, noteFailedRequest } from "./error-codes.js";
 import { abortError, annotate, isTimeout, toError } from "./errors.js";
 import type { AnyAgent, CompletedEvent, StreamedRun } from "./events.js";
 import { repairHistory, withoutCommentary } from "./models/messages.js";
-import type { ModelStream } from "./models/model-stream.js";
+import type { LastResponse, ModelStream } from "./models/model-stream.js";
 import type { ResponseFailure } from "./models/response.js";
 import { abortReason, type FinalAnswer, finalAnswer } from "./private-members.js";
 import type { RunTranslator } from "./run-translator.js";
@@ -55,21 +55,9 @@ export function toCompleted(
  * @param wasInRequest the SDK was waiting for a model when it threw.
  */
 export function explainFailure(thrown: unknown, model: ModelStream, wasInRequest: boolean): Error {
-  const { last } = model;
   const error = toError(thrown);
-  const code = codeOf(error);
-  // The SDK asks again after an empty answer, until it runs out of turns.
-  const isAboutResponse = (code === "run_failed" || code === "max_turns") && !last.hasCalls;
-  if (isAboutResponse && last.ending === "failed") {
-    const hasProviderMessage = code === "run_failed" && error.message.includes(last.failure.message ?? "");
-    return hasProviderMessage
-      ? noteFailure(error, last.failure)
-      : providerError(last.failure, { cause: thrown });
-  }
-  if (isAboutResponse && last.ending === "length") return annotate(error, { code: "incomplete" });
-  if (isAboutResponse && last.ending === "content_filter") {
-    return annotate(error, { code: last.hasText ? "incomplete" : "refused" });
-  }
+  const explained = explainByResponse(error, thrown, model.last);
+  if (explained) return explained;
   // A gateway that loses its provider may close the stream cleanly. That is a lost connection all the same.
   if (model.isInResponse && isMissingResponse(error)) return annotate(error, { failureKind: "outage" });
   if (wasInRequest) noteFailedRequest(error);
@@ -89,6 +77,28 @@ export function trippedGuardrail(result: StreamedRun): Error | undefined {
   if (!tripped) return undefined;
   const error = new Error(`The guardrail ${tripped.guardrail.name} tripped as the run was being stopped.`);
   return annotate(error, { code: "guardrail_tripped" });
+}
+
+/** Returns the error to end on, if the way in which the provider ended its latest response is the cause. */
+function explainByResponse(error: Error, thrown: unknown, last: LastResponse): Error | undefined {
+  const code = codeOf(error);
+  // The SDK asks again after an empty answer, until it runs out of turns.
+  const isAboutResponse = (code === "run_failed" || code === "max_turns") && !last.hasCalls;
+  if (!isAboutResponse) return undefined;
+
+  switch (last.ending) {
+    case "failed": {
+      const hasProviderMessage = code === "run_failed" && error.message.includes(last.failure.message ?? "");
+      if (hasProviderMessage) return noteFailure(error, last.failure);
+      return providerError(last.failure, { cause: thrown });
+    }
+    case "length":
+      return annotate(error, { code: "incomplete" });
+    case "content_filter":
+      return annotate(error, { code: last.hasText ? "incomplete" : "refused" });
+    default:
+      return undefined;
+  }
 }
 
 /** Returns the SDK's final output with the text that the model really wrote, and with nothing but the answer. */

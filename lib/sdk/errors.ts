@@ -60,7 +60,7 @@ export function printStack(thrown: unknown): void {
   console.error(error.stack ?? String(error));
 }
 
-/** Recognises an Error by its nature as well as its class, since it may come from another realm. */
+/** Recognises an Error, also one from another `vm` context, as under Jest, where `instanceof` fails. */
 export function isError(value: unknown): value is Error {
   return value instanceof Error || types.isNativeError(value);
 }
@@ -78,6 +78,17 @@ export function isTimeout(reason: unknown): boolean {
 /** The error of a run that was stopped before its end. */
 export function abortError(message: string, options?: ErrorOptions): Error {
   return Object.assign(new Error(message, options), { name: "AbortError" });
+}
+
+/** What is known of why a run was cancelled. */
+export interface CancelOptions extends ErrorOptions {
+  reason?: AbortReason;
+}
+
+/** The error of a run that we have cancelled. @param because completes "The run was cancelled because …". */
+export function cancelledError(because: string, { reason, ...options }: CancelOptions = {}): Error {
+  const error = abortError(`The run was cancelled because ${because}.`, options);
+  return annotate(error, { reason });
 }
 
 /** The error of a run whose consumer fell more than `limit` events behind. */

@@ -1,10 +1,4 @@
-// The events of a run. To add one:
-// 1. Declare its record in wire/records.ts, and add it to `LiveRecord`.
-// 2. Declare the event here, give it an option in `RunOutputOptions`, and add it to `RunOutputEvent`. The compiler
-//    then asks for its line in `EMIT_OPTIONS` (run/selection.ts) and in `toRecord` (records/to-record.ts).
-// 3. Publish it: in run-translator.ts, or from a provider's raw event through `ModelResponse` (models/response.ts).
-// 4. If it holds the model's words, make it wait for guardrails in text-hold.ts. If every log should have it, add
-//    it to `isAudited` (run/run.ts).
+// The events of a run. To add one, follow "Add an event" in docs/contributing.md.
 import type { Agent, AgentInputItem, RunToolApprovalItem, StreamedRunResult } from "@openai/agents";
 import type {
   CitationEvent,

@@ -107,9 +107,9 @@ export class SdkRun {
     this.#items.recoverLost(translator, error);
     translator.model.breakOff();
     const mayBeChecking = graceMs > 0 && (!isInputChecked(result) || mayBeCheckingOutput(result));
-    // Even without a grace, tools that heed the abort end within a turn, and the SDK then stores every output.
+    // Even if `graceMs` is 0, tools that heed the abort end before the timer fires, and the SDK then stores every output.
     if (translator.tools.isBusy || mayBeChecking) {
-      await settledOrLate(result.completed, graceMs);
+      await waitAtMost(result.completed, graceMs);
       this.#items.recoverLost(translator, error);
     }
     this.#unsaved = translator.tools.recoverOutputs({
@@ -191,7 +191,8 @@ export class SdkRun {
   }
 }
 
-function settledOrLate(promise: Promise<unknown>, limitMs: number): Promise<void> {
+/** Resolves once `promise` has settled, or after `limitMs`. */
+function waitAtMost(promise: Promise<unknown>, limitMs: number): Promise<void> {
   return new Promise((resolve) => {
     const timer = setTimeout(resolve, limitMs);
     const settle = () => {

@@ -1,6 +1,6 @@
 import type { RunUsage } from "../wire/answer.js";
 import type { StreamedRun } from "./events.js";
-import { combineUsage, NO_USAGE, type SdkUsage, toUsage } from "./usage.js";
+import { addUsage, combineUsage, NO_USAGE, type SdkUsage, toUsage } from "./usage.js";
 
 /**
  * Measures what one run spends. The SDK keeps only a total for each context, which also holds what came before a
@@ -32,7 +32,6 @@ interface SubAgentPeriod {
 /** By a context's usage, which is one object for all of its runs. */
 const runsOnContext = new WeakMap<SdkUsage, Set<RunOnContext>>();
 
-const add = (a: RunUsage, b: RunUsage) => combineUsage(a, b, (x, y) => x + y);
 const subtract = (a: RunUsage, b: RunUsage) => combineUsage(a, b, (x, y) => Math.max(x - y, 0));
 const least = (a: RunUsage, b: RunUsage) => combineUsage(a, b, Math.min);
 
@@ -48,16 +47,16 @@ export function meterSpend(result: StreamedRun): SpendMeter {
     period = undefined;
     if (!hasUnreported || run.hasSharedContext) return;
     const unreported = subtract(toUsage(total), accountedFor);
-    spent = add(spent, unreported);
+    spent = addUsage(spent, unreported);
   }
 
   return {
     count(response) {
       const usage = toUsage(response);
-      spent = add(spent, usage);
+      spent = addUsage(spent, usage);
       if (!period) return;
       // The stream is behind the total, which may have had this response when the period began.
-      period.accountedFor = least(add(period.accountedFor, usage), toUsage(total));
+      period.accountedFor = least(addUsage(period.accountedFor, usage), toUsage(total));
     },
     enterSubAgent() {
       period ??= { atWork: 0, accountedFor: toUsage(total), hasUnreported: false };

@@ -26,6 +26,11 @@ export function toUsage(usage: SdkUsage): RunUsage {
   return { requests, inputTokens, outputTokens, totalTokens, cachedTokens, reasoningTokens };
 }
 
+/** Returns the sum of each pair of figures. */
+export function addUsage(a: RunUsage, b: RunUsage): RunUsage {
+  return combineUsage(a, b, (x, y) => x + y);
+}
+
 /** Applies `operation` to each pair of figures. */
 export function combineUsage(
   a: RunUsage,

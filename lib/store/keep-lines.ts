@@ -41,7 +41,9 @@ export function keepLines(
     if (appended) {
       isAppending = true;
       appended.then(isLast ? onStored : resume, fail);
-    } else if (isLast) onStored();
+    } else if (isLast) {
+      onStored();
+    }
   }
 
   function resume(): void {

@@ -1,5 +1,5 @@
-// A store as it serves an owner that keeps a lasting copy of each run's lines elsewhere. The store then only makes
-// following and cancelling faster, so nothing here waits for the backend, or fails with it.
+// The part of a store that a chat uses. A chat keeps a lasting copy of each run's lines in its own database. The store
+// then only makes following and cancelling faster, so nothing here waits for the backend, or fails with it.
 import { type LineSource, NO_LINES, type OpenLines } from "../lines/lines.js";
 import type { RunsInFlight } from "../run/runs-in-flight.js";
 import type { Backend } from "./backend.js";

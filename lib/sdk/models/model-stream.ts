@@ -227,7 +227,8 @@ export class ModelStream {
     const messages = output.filter(isAssistantMessage);
     const earlierMessages = this.messageCount - this.#streamed.length;
     this.#flush();
-    if (this.#hadParts) this.garbled.push({ garbled: messages.map(textOf).join(""), text: this.#ownText() });
+    if (this.#hadParts)
+      this.garbled.push({ garbled: messages.map(textOf).join(""), text: this.#textOfResponse() });
     if (response.summary) this.#summaries.push(response.summary.text);
     this.#reportUnstreamed(messages, output);
 
@@ -260,7 +261,7 @@ export class ModelStream {
     const wereAllStreamed = this.#hadParts || this.#streamed.length >= messages.length;
     const streamed = this.#streamed.map((entry) => findMessage(entry, messages, output));
     // Where a model's deltas name no message, only their text can match them.
-    const unnamedText = !wereAllStreamed && streamed.includes(undefined) ? this.#ownText() : "";
+    const unnamedText = !wereAllStreamed && streamed.includes(undefined) ? this.#textOfResponse() : "";
     const wasCitedLive = this.#response.cited.size > 0;
     for (const message of messages) {
       if (!wereAllStreamed && !streamed.includes(message)) {
@@ -287,7 +288,7 @@ export class ModelStream {
     });
   }
 
-  #ownText(): string {
+  #textOfResponse(): string {
     return this.text.toString().slice(this.#start);
   }
 }

@@ -4,7 +4,7 @@ import type { Publish } from "../events.js";
 import type { SdkUsage } from "../usage.js";
 import { PairJoiner } from "./pair-joiner.js";
 
-/** Why a model's response ended, by its provider's word. */
+/** Why a model's response ended, as its provider says. */
 export type ResponseEnding = "stop" | "length" | "content_filter" | "unknown" | "failed";
 
 /** Hears of a call while the model is still writing its response. */
@@ -117,7 +117,7 @@ export class ModelResponse {
     for (const { name, args } of this.#calls.values()) this.#emitArguments(name, args.flush());
   }
 
-  /** Notes that the provider calls the response failed. `error` is its text, or its JSON. The first word stands. */
+  /** Notes that the provider calls the response failed. `error` is its text, or its JSON. A later call replaces nothing. */
   fail(error: unknown): void {
     this.ending = "failed";
     if (!error) return;

@@ -1,5 +1,5 @@
 import { type OwnClient, type RedisClient, selectedDatabase } from "./client.js";
-import { Link } from "./link.js";
+import { RedisLink } from "./link.js";
 import { keysOf, PROBE, type Script } from "./scripts.js";
 import { type ChannelListener, Subscriber } from "./subscriber.js";
 
@@ -17,7 +17,7 @@ export class Connections {
   /** The store has been closed. Followers may still be reading. */
   isClosed = false;
   readonly #user: RedisClient;
-  readonly #commands: Link;
+  readonly #commands: RedisLink;
   readonly #subscriber: Subscriber;
   #database: Promise<number | undefined>;
   #access: Promise<unknown> | undefined;
@@ -35,7 +35,10 @@ export class Connections {
         this.#troubleAt = performance.now();
       },
     };
-    this.#commands = new Link(user, leaseMs, { ...hooks, prepare: (client) => this.#selectDatabase(client) });
+    this.#commands = new RedisLink(user, leaseMs, {
+      ...hooks,
+      prepare: (client) => this.#selectDatabase(client),
+    });
     this.#subscriber = new Subscriber(user, leaseMs, hooks);
   }
 

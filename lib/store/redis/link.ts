@@ -53,7 +53,7 @@ const NEEDS_PERMISSION =
   "The run store's Redis user needs permission for scripts, the keys ~run-output-stream:* and the Pub/Sub channels &run-output-stream:*";
 
 /** One connection of the store's own, so that it waits behind no other command. It is replaced if it breaks or goes silent. */
-export class Link {
+export class RedisLink {
   readonly #user: RedisClient;
   readonly #leaseMs: number;
   readonly #tickMs: number;

@@ -51,12 +51,11 @@ function redisBackend(connections: Connections, keepMs: number): Backend {
   async function look(runId: string, lostToken = ""): Promise<Sighting | undefined> {
     await connections.checkAccess();
     const keys = keysOf(runId);
-    const [token, state, count] = (await connections.run(FIND, keys, [
-      lostToken,
-      LOST_LINE.text,
-    ])) as FindReply;
+    const reply = await connections.run(FIND, keys, [lostToken, LOST_LINE.text]);
+    const [token, state, count] = reply as FindReply;
     if (!token || !state) return undefined;
-    return { run: { connections, keys, token }, state, total: state === "ended" ? Number(count) : undefined };
+    const total = state === "ended" ? Number(count) : undefined;
+    return { run: { connections, keys, token }, state, total };
   }
 
   /** Takes a second look at an unowned run, and ends it as lost, unless its owner may yet return. */

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { OwnClient, RedisClient } from "./client.js";
-import { Link, type LinkHooks } from "./link.js";
+import { type LinkHooks, RedisLink } from "./link.js";
 import { channelOf } from "./scripts.js";
 
 /** Hears a channel's messages. */
@@ -21,7 +21,7 @@ const LONGEST_PING_MS = 1000;
 /** The store's connection for Pub/Sub. */
 export class Subscriber {
   readonly #subscriptions = new Map<string, Subscription>();
-  readonly #link: Link;
+  readonly #link: RedisLink;
   readonly #pingMs: number;
   #pinger: NodeJS.Timeout | undefined;
   #isPinging = false;
@@ -30,7 +30,7 @@ export class Subscriber {
 
   constructor(user: RedisClient, leaseMs: number, hooks: Pick<LinkHooks, "isNeeded" | "onTrouble">) {
     this.#pingMs = Math.min(LONGEST_PING_MS, leaseMs / 4);
-    this.#link = new Link(user, leaseMs, {
+    this.#link = new RedisLink(user, leaseMs, {
       ...hooks,
       prepare: (client) => this.#subscribeToAll(client),
       onChange: () => this.#onChange(),
