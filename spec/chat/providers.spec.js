@@ -159,13 +159,11 @@ function answerPause(waiting, how, newMark) {
   return { ...(decisions.length > 0 && { decisions }), ...(results.length > 0 && { results }) };
 }
 
-const hasFailed = ({ end }) => end === "thrown" || (typeof end === "number" && !OUTAGES.includes(end));
-
 /** The marks that two runs had in a first request that failed, and not in the first request that the provider took. */
 function withEvidenceTwice(runs) {
   const evidence = runs.flatMap((requests) => {
-    const taken = requests.find((request) => !hasFailed(request));
-    if (!taken || typeof taken.end !== "string" || taken.end === "offline") return [];
+    const taken = requests.find(({ end }) => end === "answered") ?? requests.at(-1);
+    if (!["answered", "cut", "stalled"].includes(taken?.end)) return [];
     const kept = marksIn(taken.text);
     return [...new Set(marksIn(requests[0].text))].filter((mark) => !kept.includes(mark));
   });
@@ -174,7 +172,7 @@ function withEvidenceTwice(runs) {
 
 /** One later try does without all earlier reasoning on purpose, in case the provider no longer knows it. */
 function brokenRules(request, index, requests) {
-  const isLaterTry = index > 0 && hasFailed(requests[index - 1]);
+  const isLaterTry = index > 0 && requests[index - 1].end !== "answered";
   return request.broken.filter(
     (rule) => !isLaterTry || rule !== "the last calls without their thinking block",
   );
