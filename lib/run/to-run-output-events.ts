@@ -17,6 +17,7 @@ export type EventOf<TAgent extends AnyAgent, TOptions> =
  *
  * A failed run throws its error after every earlier event, and an aborted one throws an `AbortError`.
  * Leaving the loop cancels the run at once. Call this straight after `run`: it starts reading right away.
+ * Its text does not wait for guardrails. Set `holdText: true` if you pass that text on to a user.
  * @throws TypeError if `result` is not a streamed result, or already has a reader.
  */
 export function toRunOutputEvents<

@@ -6,6 +6,8 @@ export type RunOutputReadable<TEvent = Event> = TypedMethods<TEvent> & TypedIter
 
 /** This replaces the iterator of `Readable`. As one more overload, it would give `any` from `@types/node` 24 on. */
 interface TypedIteration<TEvent> extends Readable {
+  /** Lets this pass for the `NodeJS.ReadableStream` that `finished` and `toWeb` take, which iterates over bytes. */
+  [Symbol.asyncIterator]<TIterator = NodeJS.AsyncIterator<TEvent>>(): TIterator;
   [Symbol.asyncIterator](): NodeJS.AsyncIterator<TEvent>;
 }
 

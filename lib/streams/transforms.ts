@@ -1,4 +1,5 @@
-import { Transform, type TransformCallback } from "node:stream";
+import { Stream, Transform, type TransformCallback } from "node:stream";
+import type { RunStreamEvent } from "@openai/agents";
 import { LineQueue } from "../lines/line-queue.js";
 import { type Encoding, NDJSON, sse } from "../protocols/encoding.js";
 import type { Protocol } from "../protocols/protocol.js";
@@ -14,6 +15,15 @@ import { followSources } from "./piping/sources.js";
 import { whenWritten } from "./piping/when-written.js";
 
 const NOT_AN_EVENT = "This transform takes event objects, not text or bytes. Feed it toRunOutputReadable().";
+const NOT_OUR_EVENT =
+  "This transform does not take the SDK's own events. Feed it toRunOutputReadable(result).";
+
+/** The SDK's result is iterable too, so `pipeline` takes it. Its events hold the system prompt and each tool's data. */
+const SDK_EVENT_TYPES: ReadonlySet<string> = new Set<RunStreamEvent["type"]>([
+  "raw_model_stream_event",
+  "run_item_stream_event",
+  "agent_updated_stream_event",
+]);
 
 /** Options of {@link createSseTransform}. */
 export interface SseTransformOptions extends NdjsonOptions {
@@ -27,6 +37,7 @@ export interface SseTransformOptions extends NdjsonOptions {
  * line, and cancels the run when the last of them closes.
  */
 export function createNdjsonTransform(options: NdjsonOptions = {}): Transform {
+  refuseStream(options, "createNdjsonTransform");
   if ((options as SseTransformOptions).protocol !== undefined) {
     throw new TypeError("A protocol needs server-sent events. Pass it to createSseTransform.");
   }
@@ -35,8 +46,15 @@ export function createNdjsonTransform(options: NdjsonOptions = {}): Transform {
 
 /** The twin of {@link createNdjsonTransform} for server-sent events, our own or a protocol's. */
 export function createSseTransform(options: SseTransformOptions = {}): Transform {
+  refuseStream(options, "createSseTransform");
   if (options.protocol === undefined) return createTransform(wireEncoder(options, false), sse(0));
   return createTransform(wireEncoder(options, true), protocolEncoding(options.protocol, {}));
+}
+
+/** `pipeline` calls a function that it is given with the stream before it, and would then wait for ever. */
+function refuseStream(options: object, name: string): void {
+  if (options instanceof Stream)
+    throw new TypeError(`Expected options but got a stream. Pipe into ${name}().`);
 }
 
 /** Encodes each event as a line, and pushes the lines of one turn of the event loop as one chunk. */
@@ -71,6 +89,7 @@ function createTransform(encode: Encoder<Event>, encoding: Encoding): Transform 
     if (hasFailed) return;
     try {
       if (typeof event !== "object" || ArrayBuffer.isView(event)) throw new TypeError(NOT_AN_EVENT);
+      if (SDK_EVENT_TYPES.has(event.type)) throw new TypeError(NOT_OUR_EVENT);
       hasEvent = true;
       if (event.type === "error") noteErrorRecord(event.error);
       const line = encode(event, boundaries);

@@ -258,6 +258,25 @@ describe("a piped run", () => {
     await until(() => result.cancelled);
   });
 
+  for (const [name, join] of Object.entries({
+    "a pipe": (lines, res) => lines.pipe(res),
+    "a stage": (lines, res) => lines.pipe(new PassThrough()).pipe(res),
+    pipeline: (lines, res) => pipeline(lines, res).catch(() => {}),
+  })) {
+    it(`writes nothing after it has answered HEAD through ${name}, though lines were waiting`, async () => {
+      const result = await stream(heldInTool().agent);
+      const errors = [];
+      const server = http.createServer((_req, res) => {
+        res.on("error", (error) => errors.push(error.code));
+        // Server-sent events begin with a line of their own.
+        join(toRunOutputReadable(result).pipe(createSseTransform()), res);
+      });
+      expect((await request(await listen(server), "HEAD").answer).status).to.equal(200);
+      await until(() => result.cancelled);
+      expect(errors).not.to.include("ERR_STREAM_WRITE_AFTER_END");
+    });
+  }
+
   it("gives HTTP/2 every line and then a reset", async () => {
     captureConsole();
     const session = http2.connect(

@@ -88,6 +88,24 @@ describe("createNdjsonTransform", () => {
     }
   });
 
+  it("refuses the SDK's own events, which hold private data", async () => {
+    for (const create of [createNdjsonTransform, createSseTransform]) {
+      const result = await start([["a"]]);
+      const out = sink();
+      const error = await rejection(pipeline(result, create(), out));
+      expect(error).to.be.instanceOf(TypeError);
+      expect(error.message).to.include("toRunOutputReadable");
+      expect(out.text()).not.to.include("{");
+    }
+  });
+
+  it("names the mistake when pipeline is given the function in place of its stream", async () => {
+    for (const create of [createNdjsonTransform, createSseTransform]) {
+      const error = await rejection(pipeline(Readable.from([delta("a")]), create, sink()));
+      expect(error.message).to.include(`${create.name}()`);
+    }
+  });
+
   it("refuses text, bytes and bad options", async () => {
     for (const chunk of ["text", Buffer.from("x")]) {
       const transform = createNdjsonTransform().resume();

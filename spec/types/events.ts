@@ -1,6 +1,6 @@
 // Compiled by manual.spec.js and streams/types.spec.js, never run.
-import type { Readable } from "node:stream";
-import { pipeline } from "node:stream/promises";
+import { Readable } from "node:stream";
+import { finished, pipeline } from "node:stream/promises";
 import { Agent, type AgentInputItem, run } from "@openai/agents";
 import {
   createNdjsonTransform,
@@ -107,5 +107,14 @@ is<string[]>(
     .toArray(),
 );
 is<Readable>(readable);
+// Node's functions take a `NodeJS.ReadableStream`, whose chunks are text or bytes.
+Readable.toWeb(readable);
+await finished(readable);
+for await (const event of readable) if (event.type === "text_delta") is<string>(event.delta);
+// @ts-expect-error an event that is `never` would pass for a number
+for await (const event of readable) is<number>(event);
+// @ts-expect-error
+is<number[]>(await collect(readable));
+declare function collect<T>(source: AsyncIterable<T>): Promise<T[]>;
 await pipeline(readable, createNdjsonTransform(), process.stdout);
 toRunOutputReadable(plain, { emitErrors: undefined });

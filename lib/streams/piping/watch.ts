@@ -24,9 +24,7 @@ export function updateWatchers(stream: Stream): void {
 
 /** Says that a stream takes no more. It is acted on at the next tick, so a listener can still pipe elsewhere. */
 export function noteClosed(stream: Stream): void {
-  for (const watcher of watchers.get(stream) ?? []) {
-    for (const link of chainFrom(watcher.stream)) if (link.to === stream) process.nextTick(loseReader, link);
-  }
+  for (const link of linksInto(stream)) process.nextTick(loseReader, link);
 }
 
 /** Undoes a link whose destination has closed. If that was the source's last reader, the source is destroyed too. */
@@ -49,6 +47,11 @@ export function loseReader(link: Link): void {
   noteClosed(from);
   // `pipeline` can wait for ever for a source that had pushed its end and is destroyed with no error.
   destroySilently(from, kind === "pipeline" ? readerLeftError() : null);
+}
+
+function linksInto(stream: Stream): Link[] {
+  const before = [...(watchers.get(stream) ?? [])];
+  return before.flatMap((own) => chainFrom(own.stream)).filter(({ to }) => to === stream);
 }
 
 function watchChain(own: OwnStream): void {
@@ -85,7 +88,15 @@ function unwatch(stream: Stream, own: OwnStream): void {
 
 function beginResponse(response: Stream, headers: Record<string, string>): void {
   sendHeaders(response, headers);
-  if (response.req?.method === "HEAD") response.end();
+  if (response.req?.method === "HEAD") endWithoutBody(response);
+}
+
+/** Unpipes first, since a line that was waiting would be a write after the end, whose error ends the process. */
+function endWithoutBody(response: Stream): void {
+  const links = linksInto(response);
+  noteClosed(response);
+  for (const { from } of links) from.unpipe(response);
+  response.end();
 }
 
 function onClosed(this: Stream): void {
