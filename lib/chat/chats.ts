@@ -72,9 +72,7 @@ export function createChats<TAgent extends AnyAgent, TContext = unknown>(
     },
 
     async history(chatId) {
-      const items = await read(chatId, (chat) => nextHistory(chat, instance.maxHistoryTurns, asKnownHere));
-      // The turns are kept for later calls, so the caller gets none of their objects.
-      return structuredClone(items);
+      return read(chatId, (chat) => nextHistory(chat, instance.maxHistoryTurns, asKnownHere));
     },
 
     async append(chatId, items) {

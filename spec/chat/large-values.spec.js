@@ -71,20 +71,22 @@ describe("a chat's large values", () => {
     for (const read of reads) expect(read).to.be.within(1, 20_000);
   });
 
-  it("are not copied by turns, which still gives the caller objects of its own", async () => {
+  it("are not copied by turns or history, which still give the caller objects of its own", async () => {
     const { chats, play } = open([[call("rows", "c1")], ["1"], ["2"]], {
       tools: [makeTool("rows", () => ROWS)],
     });
     await play(photo("one"));
     await play(text("two"));
     const clone = mock.method(globalThis, "structuredClone");
-    const turns = await chats.turns("c").finally(() => clone.mock.restore());
+    const readBoth = () => Promise.all([chats.turns("c"), chats.history("c")]);
+    const [turns, history] = await readBoth().finally(() => clone.mock.restore());
     expect(JSON.stringify(clone.mock.calls.map(({ result }) => result)).length).to.be.below(10_000);
 
-    const before = JSON.stringify(turns);
+    const before = JSON.stringify([turns, history]);
+    for (const item of history) item.type = "changed";
     turns[0].message.content.pop();
     turns[0].view.parts[0].output.pop();
-    expect(JSON.stringify(await chats.turns("c"))).to.equal(before);
+    expect(JSON.stringify(await readBoth())).to.equal(before);
   });
 
   it("that go with their chat while turns is reading them give an empty chat, and no error", async () => {

@@ -103,6 +103,11 @@ export const FAILURES_OF_ONE = [
 export const FAILURES_OF_LENGTH = [
   ["a 400", "Chat Completions", invalid("context_length_exceeded")],
   ["context_length_exceeded inside a 200 stream", "Responses", inStream("context_length_exceeded")],
+  [
+    "OpenAI's 429 for more tokens than a minute allows",
+    "Responses",
+    http(429, { type: "tokens", code: "rate_limit_exceeded", message: "Request too large for test." }),
+  ],
   ["Claude's 400", "Claude", invalid()],
   ["Gemini's 400", "Gemini", http(400, { code: 400, status: "INVALID_ARGUMENT" })],
 ];

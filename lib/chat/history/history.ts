@@ -20,7 +20,8 @@ export async function nextHistory(
   const latest = freshest(chat.latest);
   const next = { ...emptyTurn(latest.number + 1), parent: latest.number, maxHistoryTurns };
   const { items } = await selectHistory(withLatest(chat, latest), next, latest.leftOut.forGood);
-  return cleanItems(await chat.load(items));
+  // The turns are kept for later calls, so the caller gets none of their objects. Large values need no copy.
+  return cleanItems(await chat.load(structuredClone(items)));
 }
 
 /** Resolves with the input that a paused turn's first run had, which the pause does not store. */
