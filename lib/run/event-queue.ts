@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextLoopTurn } from "node:timers/promises";
 import { printStack } from "../sdk/errors.js";
 import type { RunErrorEvent, RunOutputEvent, StreamedRun } from "../sdk/events.js";
 import type { Boundary } from "../wire/records.js";
@@ -8,7 +8,7 @@ import type { Run } from "./run.js";
 import { iterate, type Source } from "./source.js";
 
 /** Any event of a loop or a Readable. */
-export type Event = RunOutputEvent | RunErrorEvent;
+export type OutputEvent = RunOutputEvent | RunErrorEvent;
 
 /** A stream that the events were written to. The run's error must not overtake them there. */
 export interface Outlet {
@@ -39,27 +39,28 @@ export function noteErrorRecord(error: Error): void {
 }
 
 /** A run's unread events, and the generator that yields them. The SDK never waits, so the run is read at once. */
-export class EventQueue implements Source<Event> {
+export class EventQueue implements Source<OutputEvent> {
   ended = false;
   error: Error | undefined;
   onReadable = (): void => {};
   /** The generator has yielded every event so far, and has been asked for the next. */
   isWaiting = false;
-  readonly generator = iterate<Event>(this);
+  /** Yields what `read` gives. Both `toRunOutputEvents` and `Readable.from` use it. */
+  readonly generator = iterate<OutputEvent>(this);
   readonly outlets = new Set<Outlet>();
   readonly run: Run;
   /** Set by a Readable, which then takes a failed run's error in place of the generator. */
   onFailure: ((error: Error) => void) | undefined;
   /** Set by a Readable. Returns the event to queue, or nothing if it has passed the event on by itself. */
-  bypass: ((event: Event, before: Boundary[] | undefined) => Event | undefined) | undefined;
-  #events = new Queue<Event>();
+  bypass: ((event: OutputEvent, before: Boundary[] | undefined) => OutputEvent | undefined) | undefined;
+  #events = new Queue<OutputEvent>();
   /** The error to throw once every event has been read. */
   #failure: Error | undefined;
   /** The error that the consumer is given. */
-  #given: Error | undefined;
+  #errorForConsumer: Error | undefined;
 
   constructor(result: StreamedRun, options: RunOptions & { emitErrors?: boolean | undefined }) {
-    const { onError = (error) => this.#printUnlessGiven(error), emitErrors } = options;
+    const { onError = (error) => this.#printUnlessConsumerHasIt(error), emitErrors } = options;
     const reading = readRun(
       result,
       { ...options, onError },
@@ -77,7 +78,7 @@ export class EventQueue implements Source<Event> {
     return this.#events.size;
   }
 
-  read(): Event | undefined {
+  read(): OutputEvent | undefined {
     const event = this.#events.shift();
     this.isWaiting = event === undefined;
     if (this.isWaiting && this.#failure) void this.#throwWhenWritten(this.#failure);
@@ -98,26 +99,26 @@ export class EventQueue implements Source<Event> {
   }
 
   /** Notes where an event came from, for a Transform that gets it later. Returns the event. */
-  label(event: Event, before: Boundary[] | undefined): Event {
+  noteSource(event: OutputEvent, before: Boundary[] | undefined): OutputEvent {
     queues.set(event, this);
     if (before) boundaries.set(event, before);
     return event;
   }
 
-  #add(event: Event, before: Boundary[] | undefined): number {
+  #add(event: OutputEvent, before: Boundary[] | undefined): number {
     if (this.ended) return 0;
     const waiting = this.bypass ? this.bypass(event, before) : event;
     if (waiting === undefined) return 0;
-    this.#events.push(this.label(waiting, before));
+    this.#events.push(this.noteSource(waiting, before));
     this.isWaiting = false;
     this.onReadable();
     return this.size;
   }
 
-  #end(event: Event, before: Boundary[] | undefined, emitErrors: boolean | undefined): void {
+  #end(event: OutputEvent, before: Boundary[] | undefined, emitErrors: boolean | undefined): void {
     if (this.ended) return;
     if (event.type === "error") {
-      this.#given = event.error;
+      this.#errorForConsumer = event.error;
       runErrors.set(event.error, { isRecord: false, isUnprinted: false });
     }
     if (event.type !== "error" || emitErrors) {
@@ -134,7 +135,7 @@ export class EventQueue implements Source<Event> {
   async #throwWhenWritten(error: Error): Promise<void> {
     this.#failure = undefined;
     // A stream that reads ahead has not yet written the last event.
-    await nextTurn();
+    await nextLoopTurn();
     await this.whenOutletsWritten();
     if (!this.ended) this.#finish(error);
   }
@@ -146,9 +147,9 @@ export class EventQueue implements Source<Event> {
   }
 
   /** The default `onError`. The consumer is given the run's error itself, unless a Transform makes a record of it. */
-  async #printUnlessGiven(error: Error): Promise<void> {
+  async #printUnlessConsumerHasIt(error: Error): Promise<void> {
     await this.run.handled;
-    const state = error === this.#given ? runErrors.get(error) : undefined;
+    const state = error === this.#errorForConsumer ? runErrors.get(error) : undefined;
     if (state && !state.isRecord) state.isUnprinted = true;
     else printStack(error);
   }

@@ -2,7 +2,7 @@
 // the difference. On Node 20 the SDK's async hooks make each promise and each tick costly, and these spare them.
 import type { Readable } from "node:stream";
 import { snapshot } from "../records/encode-value.js";
-import type { Event, EventQueue } from "../run/event-queue.js";
+import type { EventQueue, OutputEvent } from "../run/event-queue.js";
 import { toError } from "../sdk/errors.js";
 import { isResponse, type Stream } from "./piping/destinations.js";
 import { ownStreams } from "./piping/links.js";
@@ -19,9 +19,10 @@ export function bypassGenerator(readable: Readable, queue: EventQueue): EventQue
     const addLine = ownStreams.get(destination)?.addLine;
     const isClear = queue.isWaiting && isFlowing(readable) && isIdle(destination);
 
+    // The event takes the usual way, through the queue and the generator.
     if (!isClear) return addLine ? withOutputCopied(event) : event;
     if (addLine) addLine(event, boundaries);
-    else emitEvent(readable, queue.label(event, boundaries));
+    else emitEvent(readable, queue.noteSource(event, boundaries));
     return undefined;
   };
 }
@@ -34,7 +35,7 @@ export function pushText(stream: Readable, text: string): void {
   else stream.push(text);
 }
 
-function emitEvent(readable: Readable, event: Event): void {
+function emitEvent(readable: Readable, event: OutputEvent): void {
   try {
     readable.emit("data", event);
   } catch (thrown) {
@@ -52,7 +53,7 @@ function isFlowing(stream: Readable): boolean {
 }
 
 /** A tool may change the object that it returned while the event waits for the Transform. */
-function withOutputCopied<TEvent extends Event>(event: TEvent): TEvent {
+function withOutputCopied<TEvent extends OutputEvent>(event: TEvent): TEvent {
   if (event.type === "tool_output") return { ...event, output: snapshot(event.output) };
   if (event.type === "tool_progress" && event.event)
     return { ...event, event: withOutputCopied(event.event) };

@@ -1,8 +1,8 @@
 import type { Readable } from "node:stream";
-import type { Event } from "../run/event-queue.js";
+import type { OutputEvent } from "../run/event-queue.js";
 
 /** An object-mode Readable whose events keep their type. */
-export type RunOutputReadable<TEvent = Event> = TypedMethods<TEvent> & TypedIteration<TEvent>;
+export type RunOutputReadable<TEvent = OutputEvent> = TypedMethods<TEvent> & TypedIteration<TEvent>;
 
 /** This replaces the iterator of `Readable`. As one more overload, it would give `any` from `@types/node` 24 on. */
 interface TypedIteration<TEvent> extends Readable {

@@ -5,7 +5,7 @@ import { type Encoding, NDJSON, sse } from "../protocols/encoding.js";
 import type { Protocol } from "../protocols/protocol.js";
 import { protocolEncoding } from "../protocols/protocol-encoding.js";
 import { type Encoder, type NdjsonOptions, wireEncoder } from "../records/encoders.js";
-import { boundariesOf, type Event, noteErrorRecord } from "../run/event-queue.js";
+import { boundariesOf, noteErrorRecord, type OutputEvent } from "../run/event-queue.js";
 import { inThisContext } from "../run/source.js";
 import { toError } from "../sdk/errors.js";
 import type { Boundary } from "../wire/records.js";
@@ -58,7 +58,7 @@ function refuseStream(options: object, name: string): void {
 }
 
 /** Encodes each event as a line, and pushes the lines of one turn of the event loop as one chunk. */
-function createTransform(encode: Encoder<Event>, encoding: Encoding): Transform {
+function createTransform(encode: Encoder<OutputEvent>, encoding: Encoding): Transform {
   // `Readable.toWeb` takes the high-water mark for the length of its queue, which it discards on an error.
   const stream = new Transform({ writableObjectMode: true, readableHighWaterMark: 1, transform, flush });
   const sources = followSources(makePipeSafe(stream, { headers: encoding.headers, addLine }));
@@ -70,7 +70,7 @@ function createTransform(encode: Encoder<Event>, encoding: Encoding): Transform 
   if (encoding.opening) stream.push(encoding.opening);
   return stream;
 
-  function transform(event: Event, _encoding: string, done: TransformCallback): void {
+  function transform(event: OutputEvent, _encoding: string, done: TransformCallback): void {
     sources.noteRunOf(event);
     addLine(event, boundariesOf(event));
     // Code that writes events by hand may look for their lines before the queue's turn has come.
@@ -81,11 +81,13 @@ function createTransform(encode: Encoder<Event>, encoding: Encoding): Transform 
   }
 
   function flush(done: TransformCallback): void {
-    pushLines(hasEvent && !hasFailed);
+    // A protocol's closing text follows only a run that has gone through whole.
+    const isEnd = hasEvent && !hasFailed;
+    pushLines(isEnd);
     if (!hasFailed) done();
   }
 
-  function addLine(event: Event, boundaries: Boundary[] | undefined): void {
+  function addLine(event: OutputEvent, boundaries: Boundary[] | undefined): void {
     if (hasFailed) return;
     try {
       if (typeof event !== "object" || ArrayBuffer.isView(event)) throw new TypeError(NOT_AN_EVENT);

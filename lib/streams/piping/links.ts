@@ -1,6 +1,6 @@
 // What a chain of streams looks like just now. Nothing here changes a stream.
 import { Socket } from "node:net";
-import type { Event, EventQueue } from "../../run/event-queue.js";
+import type { EventQueue, OutputEvent } from "../../run/event-queue.js";
 import type { Boundary } from "../../wire/records.js";
 import { isResponse, type Stream } from "./destinations.js";
 
@@ -12,7 +12,7 @@ export interface OwnStream {
   /** From a Transform on: what a response gets. */
   readonly headers?: Record<string, string> | undefined;
   /** On a Transform: encodes an event, as a `write` would. */
-  readonly addLine?: ((event: Event, boundaries: Boundary[] | undefined) => void) | undefined;
+  readonly addLine?: ((event: OutputEvent, boundaries: Boundary[] | undefined) => void) | undefined;
   /** What its `map`, `filter` and so on have returned. Those read it without a pipe. */
   readonly derived: Set<Stream>;
   /** The streams that are piped into it. */

@@ -1,6 +1,6 @@
 // The wait that keeps an error from overtaking the data before it.
 import type { Readable } from "node:stream";
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextLoopTurn } from "node:timers/promises";
 import { flushWrites, type Stream, until } from "./destinations.js";
 import { chainFrom, hasErrorListener, isShared, isStage, ownStreams } from "./links.js";
 
@@ -38,7 +38,7 @@ export async function whenWritten(readable: Readable, options: WaitOptions = {})
   async function whenHandedOn(stream: Stream, unwritten: () => number, limitMs: number): Promise<boolean> {
     if (!(await whenEmpty(first, unwritten, limitMs))) return false;
     // Our Transform pushes its lines in the next turn.
-    await nextTurn();
+    await nextLoopTurn();
     return whenEmpty(first, () => unreadIn(stream), limitMs);
   }
 }
