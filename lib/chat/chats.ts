@@ -12,18 +12,18 @@ import { TURN_TAGS } from "./journal/tags.js";
 import { withChat } from "./journal/with-chat.js";
 import {
   type ChatsOptions,
+  checkChatRunOptions,
   checkCount,
   checkId,
   checkObject,
   checkOptions,
-  checkRunOptions,
 } from "./options.js";
 import { deleteChat } from "./running/delete.js";
 import type { Instance } from "./running/owner.js";
 import { stillRunning } from "./running/plan.js";
 import { followRun, sendRequest } from "./running/send.js";
 import { tagsFor } from "./running/situation.js";
-import { cancelTurn, freshest } from "./running/stop.js";
+import { cancelTurn, turnAsKnownHere } from "./running/stop.js";
 import { listTurns } from "./turns/list-turns.js";
 
 /** Returns chats whose history, approvals and runs are kept on the server. */
@@ -32,7 +32,7 @@ export function createChats<TAgent extends AnyAgent, TContext = unknown>(
 ): Chats<TContext> {
   const instance: Instance = { ...checkOptions(options as ChatsOptions), owned: new Map() };
   const journalOf = (chatId: string) => openJournal(instance.storage, chatId, instance.leaseMs);
-  const asKnownHere = (turn: StoredTurn) => freshest(instance, turn);
+  const asKnownHere = (turn: StoredTurn) => turnAsKnownHere(instance, turn);
 
   function read<T>(
     chatId: string,
@@ -45,7 +45,7 @@ export function createChats<TAgent extends AnyAgent, TContext = unknown>(
   const chats: Chats = {
     async send(chatId, given, runOptions) {
       const request = checkRequest(given);
-      const sending = { chatId, request, runOptions: checkRunOptions(runOptions) };
+      const sending = { chatId, request, runOptions: checkChatRunOptions(runOptions) };
       return read(chatId, (chat) => sendRequest(instance, chat, sending), tagsFor(request));
     },
 
@@ -81,6 +81,7 @@ export function createChats<TAgent extends AnyAgent, TContext = unknown>(
         const { latest } = chat;
         if (latest && !latest.end) throw stillRunning();
         if (latest?.end?.pause) throw refusal("turn_paused", "A call is waiting for a decision or a result.");
+        // `undefined` would make `withChat` try again.
         if (items.length === 0) return true;
         return appendTo(chat, turnsAfter(latest));
       });

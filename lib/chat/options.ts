@@ -100,7 +100,7 @@ export function checkOptions(options: ChatsOptions) {
 }
 
 /** Returns the options of one run. @throws TypeError for one that would keep a second history. */
-export function checkRunOptions(options: ChatRunOptions = {}): ChatRunOptions {
+export function checkChatRunOptions(options: ChatRunOptions = {}): ChatRunOptions {
   const other = OTHER_HISTORIES.find((name) => Reflect.get(options, name) !== undefined);
   if (other) throw new TypeError(`${other} cannot be used in a chat, which keeps the history itself.`);
   return options;

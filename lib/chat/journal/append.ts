@@ -55,8 +55,9 @@ export async function appendTo(
   const length = version?.length ?? 1;
   const batch = batchOfLarge(await notYetStored(journal, version, large), length, chat.largeCount);
   for (const { turn, start, tags, text } of encoded) {
-    if (start)
+    if (start) {
       batch.tags.push(...tagsOfNewTurn(turn, start, length + batch.entries.length, batch.largeCount));
+    }
     for (const tag of tags) batch.tags.push([tag, turn]);
     batch.entries.push(text);
   }

@@ -41,7 +41,7 @@ export function turnWriter(journal: Journal, appended: Appended, lease: WriterLe
         batch ??= await batchFor(text, large);
         if (await append(batch)) return true;
       } catch (thrown) {
-        failure = (thrown as Error).cause ?? thrown;
+        failure = storageErrorIn(thrown);
       }
       // A Stop has taken the batch's place, and its tags name positions.
       if (end !== before) batch = undefined;
@@ -64,11 +64,12 @@ export function turnWriter(journal: Journal, appended: Appended, lease: WriterLe
       isWritten = (await journal.append(end.version, batch.entries, batch.tags)) !== undefined;
     } catch (thrown) {
       // A database that refuses writes, such as a full Redis, can still show that the chat has been deleted.
-      failure = (thrown as Error).cause ?? thrown;
+      failure = storageErrorIn(thrown);
     }
     isWritten ||= await catchUp(batch);
-    if (isWritten)
+    if (isWritten) {
       end = { version: { incarnation, length: length + batch.entries.length }, largeCount: batch.largeCount };
+    }
     return isWritten;
   }
 
@@ -100,4 +101,9 @@ export function turnWriter(journal: Journal, appended: Appended, lease: WriterLe
   }
 
   return { write, hasChanged, lastFailure: () => failure };
+}
+
+/** `callStorage` wraps a storage's own error in a refusal. */
+function storageErrorIn(thrown: unknown): unknown {
+  return (thrown as Error).cause ?? thrown;
 }

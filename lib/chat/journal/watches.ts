@@ -1,6 +1,6 @@
 // An instance polls once for a run that another instance owns, however many follow it or wait for its end.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Lines } from "../../lines/lines.js";
+import { NO_LINES } from "../../lines/lines.js";
 import { toError } from "../../sdk/errors.js";
 import { deferred } from "../../store/deferred.js";
 import { MemoryRun } from "../../store/memory-run.js";
@@ -26,8 +26,6 @@ export interface Watch {
 
 /** Joins the poll of a snapshot's running turn. Call `leave` when the run is of no more interest. */
 export type JoinWatch = (chat: Snapshot) => { watch: Watch; leave(): void };
-
-const NO_LINES: Lines = { text: "", count: 0 };
 
 /**
  * Returns one instance's way to join a poll.

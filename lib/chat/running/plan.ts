@@ -56,11 +56,13 @@ function planMessage(situation: Situation, request: MessageRequest, newRun: NewR
   const regenerated = named && hasSameContent(named, request.message) ? named : undefined;
   if (named && isRepeat(situation, request, regenerated)) return follow(named, named.runs[0]);
   if (isBehind(situation, request) || dropsUnseenTurns(situation, request)) return refuseAsChanged();
-  if (latest && !latest.end)
+  if (latest && !latest.end) {
     return isStopping ? { action: "wait" } : { action: "refuse", error: stillRunning() };
+  }
 
-  if (!latest?.end?.pause)
+  if (!latest?.end?.pause) {
     return { action: "start", additions: [newTurn(parent, regenerated, request, newRun)] };
+  }
 
   const left: Fact[] = [{ type: "left", results: awaitedResults(latest, request) }];
   // A regenerate of the paused turn takes over the results that come with it.

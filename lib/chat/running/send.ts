@@ -6,12 +6,12 @@ import type { ChatRequest } from "../../protocols/requests.js";
 import type { Snapshot } from "../journal/snapshot.js";
 import { withChat } from "../journal/with-chat.js";
 import type { ChatRunOptions } from "../options.js";
-import type { Turn, TurnRun } from "../turns/facts.js";
+import { lastRun, type Turn } from "../turns/facts.js";
 import { followTurn } from "../turns/follow.js";
 import { type Instance, startRun } from "./owner.js";
 import { planRequest } from "./plan.js";
 import { readSituation } from "./situation.js";
-import { freshest, stopRun, waitForEnd } from "./stop.js";
+import { stopRun, turnAsKnownHere, waitForEnd } from "./stop.js";
 
 /** One call of `send`, checked. */
 export interface Sending {
@@ -28,7 +28,7 @@ export async function sendRequest(
 ): Promise<StoredRun | undefined> {
   const situation = await readSituation(chat, request);
   // A Stop on this instance counts before it is saved.
-  if (chat.latest && freshest(instance, chat.latest).isStopping) situation.isStopping = true;
+  if (chat.latest && turnAsKnownHere(instance, chat.latest).isStopping) situation.isStopping = true;
   const plan = planRequest(situation, request, {
     runId: randomUUID(),
     turnId: randomUUID(),
@@ -44,7 +44,7 @@ export async function sendRequest(
   }
   const started = await startRun(instance, chatId, chat, plan.additions, runOptions);
   if (!started) return undefined;
-  const { after } = started.turn.runs.at(-1) as TurnRun;
+  const { after } = lastRun(started.turn);
   return followRun(instance, chat, started.turn, after, started.live);
 }
 
@@ -57,7 +57,7 @@ export function followRun(
   live?: OpenLines,
 ): StoredRun {
   const { lineStore, joinWatch, cache } = instance;
-  const { runId } = turn.runs.at(-1) as TurnRun;
+  const { runId } = lastRun(turn);
 
   async function stopIfGoing(now: Snapshot): Promise<boolean | undefined> {
     const isGoing = now.latest?.runs.at(-1)?.runId === runId && !now.latest.end;

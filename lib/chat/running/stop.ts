@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { DEFAULT_GRACE_MS } from "../../run/run.js";
 import { appendTo } from "../journal/append.js";
 import type { Snapshot, StoredTurn } from "../journal/snapshot.js";
-import type { Turn, TurnRun } from "../turns/facts.js";
+import { lastRun, type Turn } from "../turns/facts.js";
 import { endingRun, type Instance, type OwnedRun } from "./owner.js";
 import { hasId, stillRunning } from "./plan.js";
 
@@ -19,7 +19,7 @@ export function ownedRun({ owned }: Instance, turn: Turn): OwnedRun | undefined 
 }
 
 /** Returns a turn as this instance knows it. A run of its own is ahead of the storage, but ends only once that is saved. */
-export function freshest(instance: Instance, turn: StoredTurn): Turn {
+export function turnAsKnownHere(instance: Instance, turn: StoredTurn): Turn {
   const running = ownedRun(instance, turn)?.turn;
   return running && !running.end ? running : turn;
 }
@@ -35,7 +35,8 @@ export async function cancelTurn(
 ): Promise<boolean | undefined> {
   const { latest } = chat;
   if (!latest || (turnId !== undefined && !hasId(latest, turnId))) return false;
-  if (latest.end) return latest.end.pause && turnId !== undefined ? endPause(chat) : false;
+  if (latest.end?.pause && turnId !== undefined) return endPause(chat);
+  if (latest.end) return false;
   const isStopped = await stopRun(instance, chat);
   // The run may have reached a pause before the Stop reached the run.
   const mayHavePaused = isStopped === false && turnId !== undefined && !isCalledByOnEnd(instance, latest);
@@ -63,7 +64,7 @@ export async function askToStop({ lineStore }: Instance, chat: Snapshot): Promis
   // The entry carries on what is left of the lease, so that it keeps no dead owner alive.
   const leaseMs = Math.ceil((turn.leaseMs as number) - chat.ageMs);
   if (!(await appendTo(chat, [{ leaseMs, facts: [{ type: "stop" }] }]))) return false;
-  lineStore.cancel((turn.runs.at(-1) as TurnRun).runId);
+  lineStore.cancel(lastRun(turn).runId);
   return true;
 }
 

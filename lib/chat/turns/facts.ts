@@ -246,3 +246,13 @@ function readFormat2Part(name: string): Part {
   if (step !== undefined) return { kind: "results", turn, step: Number(step) };
   return { kind: name.endsWith("+") ? "files" : "message", turn };
 }
+
+/** Returns the run that a turn has started last. Call it only for a turn that has one. */
+export function lastRun({ runs }: Turn): TurnRun {
+  return runs.at(-1) as TurnRun;
+}
+
+/** Returns whether a turn's last run goes on from a pause. */
+export function isResumed({ runs }: Turn): boolean {
+  return runs.length > 1;
+}

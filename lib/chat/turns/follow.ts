@@ -5,7 +5,7 @@ import { toError } from "../../sdk/errors.js";
 import type { LineStore } from "../../store/line-store.js";
 import type { Snapshot } from "../journal/snapshot.js";
 import type { JoinWatch } from "../journal/watches.js";
-import type { Turn, TurnRun } from "./facts.js";
+import { lastRun, type Turn } from "./facts.js";
 import { encodeLines, type Line } from "./turn-lines.js";
 
 /** How a turn is followed. */
@@ -23,7 +23,7 @@ export interface Following {
 /** Returns a turn as one sequence, up to the end of its current run. */
 export function followTurn(chat: Snapshot, turn: Turn, following: Following): StoredRun {
   const { after, live, lineStore, joinWatch, stop } = following;
-  const { runId, after: earlierCount } = turn.runs.at(-1) as TurnRun;
+  const { runId, after: earlierCount } = lastRun(turn);
   const fromJournal: OpenLines = (from) => openWatched(chat, joinWatch, earlierCount + from);
   const openRun = turn.end ? undefined : (live ?? lineStore.follow(runId, fromJournal));
 

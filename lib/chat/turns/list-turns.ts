@@ -16,16 +16,16 @@ export interface TurnsPage {
 
 /**
  * Resolves with a page of turns, oldest first.
- * @param freshest gives a turn as this instance knows it, which may be ahead of the storage.
+ * @param asKnownHere gives a turn as this instance knows it, which may be ahead of the storage.
  */
 export async function listTurns(
   chat: Snapshot,
   page: TurnsPage,
-  freshest: (turn: StoredTurn) => Turn,
+  asKnownHere: (turn: StoredTurn) => Turn,
 ): Promise<ChatTurn[]> {
   const stored = await readPage(chat, page);
-  const latest = chat.latest && freshest(chat.latest);
-  const light = stored.map(freshest).map((turn) => ({
+  const latest = chat.latest && asKnownHere(chat.latest);
+  const light = stored.map(asKnownHere).map((turn) => ({
     id: turn.id,
     time: turn.time,
     message: turn.message,
