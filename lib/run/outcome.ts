@@ -7,13 +7,13 @@ import type { AbortReason, RunErrorCode } from "../wire/records.js";
 import type { ExtractedToolCall } from "../wire/tool-calls.js";
 
 /** Why a run is stopped short, and the error that its last event holds. */
-export interface Stop {
+export interface EarlyEnding {
   status: "failed" | "disconnected" | "cancelled";
   error: Error;
 }
 
 /** How a run ended. Each run has exactly one. */
-export type Ending = { status: "completed"; event: CompletedEvent } | Stop;
+export type Ending = { status: "completed"; event: CompletedEvent } | EarlyEnding;
 
 /**
  * How a delivered run ended, with what it had done by then. `"disconnected"` is a run that was cancelled because

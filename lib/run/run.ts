@@ -1,7 +1,7 @@
 import { type CancelOptions, cancelledError, isTimeout, toError } from "../sdk/errors.js";
 import type { LiveEvent, RunEvent, StreamedRun } from "../sdk/events.js";
 import { type RunSummary, SdkRun } from "../sdk/sdk-run.js";
-import { type Ending, type RunOutcome, type Stop, toOutcome } from "./outcome.js";
+import { type EarlyEnding, type Ending, type RunOutcome, toOutcome } from "./outcome.js";
 
 /** Takes a run's events as they happen. `time` is given only for an event from before the listener came. */
 export type Listener = (event: RunEvent, time?: number) => void;
@@ -107,7 +107,7 @@ export class Run {
     for (const listener of this.#listeners) listener(event);
   }
 
-  #stop(stop: Stop): boolean {
+  #stop(stop: EarlyEnding): boolean {
     if (this.#ending) return false;
     this.#ending = stop;
     this.sdk.cancel();

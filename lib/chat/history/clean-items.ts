@@ -7,27 +7,35 @@ type ContentPart = { type: string; text?: string; refusal?: string };
 const NO_OUTPUT = "The tool ran and gave no output.";
 const CALL = /^(function|computer|shell|apply_patch)_call$/;
 const RESULT = /_call_(result|output)$/;
+const VISIBLE_CHARACTER = /[^\s\p{Cc}]/u;
+/** Providers refuse these characters in a tool's name, and an empty name. */
+const BAD_IN_NAME = /[^\w-]|^$/g;
 
 /**
  * Mends what providers refuse in a history: blank text, half a surrogate pair, a call's broken arguments or
- * name, repeated ids, and an item that has lost its partner. A sound item is returned as it is. An item is
+ * name, repeated ids, and an item that has lost its partner. Any other item is returned as it is. An item is
  * mended in the same way whatever later steps add, so that a provider's prompt cache holds.
  */
 export function cleanItems(items: AgentInputItem[]): AgentInputItem[] {
   const cleaned: Item[] = [];
   const usedIds = new Set<string | undefined>();
   const withOwnCallId = callRenamer();
+
+  function add(item: Item, keepsId: boolean): void {
+    const losesId = usedIds.has(item.id) || (!keepsId && isIdOptional(item));
+    const renamed = withOwnCallId(losesId ? withoutId(item) : item);
+    if (renamed) cleaned.push(renamed);
+    if (item.id !== undefined) usedIds.add(item.id);
+  }
+
   for (const group of groupByReasoning(items)) {
     const mended = group.map((item) => mend(wellFormed(item), usedIds));
-    if (mended.every((item) => !item || isReasoning(item))) continue;
+    const hasOnlyReasoning = mended.every((item) => !item || isReasoning(item));
+    if (hasOnlyReasoning) continue;
     const reasoningCount = group.findIndex((item) => !isReasoning(item));
-    const keepsIds = areIdsTied(mended[0], mended[Math.max(reasoningCount, 1)], usedIds);
+    const keepsIds = reasoningCount > 0 && canKeepIds(mended[0], mended[reasoningCount], usedIds);
     for (const item of mended) {
-      if (!item) continue;
-      const losesId = usedIds.has(item.id) || (!keepsIds && isIdOptional(item));
-      const renamed = withOwnCallId(losesId ? withoutId(item) : item);
-      if (renamed) cleaned.push(renamed);
-      if (item.id !== undefined) usedIds.add(item.id);
+      if (item) add(item, keepsIds);
     }
   }
   return cleaned;
@@ -38,8 +46,7 @@ function groupByReasoning(items: Item[]): Item[][] {
   const groups: Item[][] = [];
   let group: Item[] = [];
   for (const item of items) {
-    const goesOn = isReasoning(item) ? isReasoning(group.at(-1)) : isReasoning(group[0]) && isOutput(item);
-    if (goesOn) {
+    if (belongsTo(group, item)) {
       group.push(item);
     } else {
       group = [item];
@@ -49,11 +56,16 @@ function groupByReasoning(items: Item[]): Item[][] {
   return groups;
 }
 
+function belongsTo(group: Item[], item: Item): boolean {
+  if (isReasoning(item)) return isReasoning(group.at(-1));
+  return isReasoning(group[0]) && isOutput(item);
+}
+
 /**
- * OpenAI refuses the id of reasoning without its follower's, and the other way round. Output that stands alone may
+ * OpenAI takes the ids of reasoning and of the item after it only together. Output that stands alone may
  * have lost its reasoning to a handoff's filter or an import, and does as well without an id.
  */
-function areIdsTied(
+function canKeepIds(
   reasoning: Item | undefined,
   follower: Item | undefined,
   usedIds: Set<string | undefined>,
@@ -122,8 +134,8 @@ function mend(item: Item, usedIds: Set<string | undefined>): Item | undefined {
     return content ? withField(item, "content", content) : undefined;
   }
   if (item.type !== "function_call" && item.type !== "function_call_result") return item;
-  const named = withField(item, "name", item.name.replace(/[^\w-]|^$/g, "_"));
-  if (named.type === "function_call") return withField(named, "arguments", soundArguments(named.arguments));
+  const named = withField(item, "name", item.name.replace(BAD_IN_NAME, "_"));
+  if (named.type === "function_call") return withField(named, "arguments", mendArguments(named.arguments));
   return withField(named, "output", withoutBlanks(named.output) ?? { type: "text", text: NO_OUTPUT });
 }
 
@@ -135,10 +147,12 @@ function withoutBlanks<T extends string | ContentPart | ContentPart[]>(content: 
     return parts.length === content.length ? content : (parts as T);
   }
   const text = typeof content === "string" ? content : (content.text ?? content.refusal);
-  return text === undefined || /[^\s\p{Cc}]/u.test(text) ? content : undefined;
+  const isBlank = text !== undefined && !VISIBLE_CHARACTER.test(text);
+  return isBlank ? undefined : content;
 }
 
-function soundArguments(text: string): string {
+/** Returns the JSON of a well-formed object, which is the only kind of arguments that every provider takes. */
+function mendArguments(text: string): string {
   try {
     const parsed: unknown = JSON.parse(text);
     if (!parsed || typeof parsed !== "object" || Array.isArray(parsed)) return "{}";
@@ -149,7 +163,7 @@ function soundArguments(text: string): string {
   }
 }
 
-/** Replaces every half of a surrogate pair. V8 does not scan a one-byte string for one, so base64 is free. */
+/** Replaces every half of a surrogate pair. V8 does not scan a one-byte string for one, so a file's base64 costs no time. */
 function wellFormed<T>(value: T): T {
   if (isWellFormed(value)) return value;
   if (typeof value === "string") return value.toWellFormed() as T;

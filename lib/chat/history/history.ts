@@ -4,8 +4,8 @@ import type { Snapshot, StoredTurn } from "../journal/snapshot.js";
 import { emptyTurn, type Turn } from "../turns/facts.js";
 import { cleanItems } from "./clean-items.js";
 import { isMessageUsable, turnItems } from "./items.js";
-import { allOf, lastOldest } from "./left-out.js";
-import { atStart, selectHistory, type TurnSource } from "./selection.js";
+import { allOf, lastTurnOmitted, type Omission } from "./left-out.js";
+import { atFirstRun, selectHistory, type TurnSource } from "./selection.js";
 
 /**
  * Resolves with the items that the next turn's first request would have before its message.
@@ -26,7 +26,8 @@ export async function nextHistory(
 
 /** Resolves with the input that a paused turn's first run had, which the pause does not store. */
 export async function inputOfPause(chat: Snapshot, turn: Turn): Promise<AgentInputItem[]> {
-  const own = atStart(turn);
+  const own = atFirstRun(turn);
+  // Only a turn of an older format can pause without the fact `answered`.
   if (!turn.answered) return chat.load(await inputOfFormat2Pause(chat, own));
   const { items } = await selectHistory(chat, own, allOf(turn.leftOut));
   return chat.load(items);
@@ -35,10 +36,8 @@ export async function inputOfPause(chat: Snapshot, turn: Turn): Promise<AgentInp
 /** Returns whether the model lacks a turn's message, or one of its files or results. @param latest the chat's latest turn. */
 export function isLeftOut(turn: Turn, latest: Turn): boolean {
   if (turn.message && turn.end && !isMessageUsable(turn)) return true;
-  return [latest.leftOut.forGood, latest.leftOut.lately].some(
-    (omission) =>
-      turn.number <= lastOldest(omission) || omission.parts?.some((part) => part.turn === turn.number),
-  );
+  const { forGood, lately } = latest.leftOut;
+  return concernsTurn(forGood, turn) || concernsTurn(lately, turn);
 }
 
 /** Returns a chat's turns with `latest` in place of the stored turn of that number, since it has newer facts. */
@@ -49,6 +48,11 @@ export function withLatest(chat: Snapshot, latest: Turn): TurnSource {
     turn: async (number) => (number === latest.number ? latest : chat.turn(number)),
     newestFirst: (last) => (last === latest.number ? newestFirstFrom(chat, latest) : chat.newestFirst(last)),
   };
+}
+
+function concernsTurn(omission: Omission, { number }: Turn): boolean {
+  if (number <= lastTurnOmitted(omission)) return true;
+  return omission.parts?.some((part) => part.turn === number) ?? false;
 }
 
 async function* newestFirstFrom(chat: Snapshot, latest: Turn): AsyncIterable<Turn> {

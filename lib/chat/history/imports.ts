@@ -33,7 +33,8 @@ const COMPLETED: Line = [
 ];
 
 /**
- * Checks the items, and resolves with the function that makes them the turns after the latest.
+ * Checks the items, and resolves with the function that makes them the turns after the latest. That function is
+ * called again if another writer comes first.
  * @throws TypeError, which names the item.
  */
 export async function importedTurns(
@@ -87,12 +88,14 @@ function checkCalls(items: AgentInputItem[]): void {
     if (needsResult(item)) open.set(readCall(item)?.callId, index);
     if (!isResult(item)) continue;
     const hadCall = open.delete(readResult(item)?.call.callId);
-    if (!hadCall)
+    if (!hadCall) {
       throw new TypeError(`items[${index}] is the result of a call that is not before it in its turn.`);
+    }
   }
   const [unanswered] = open.values();
-  if (unanswered !== undefined)
+  if (unanswered !== undefined) {
     throw new TypeError(`items[${unanswered}] is a call with no result in its turn.`);
+  }
 }
 
 function splitAtMessages(items: AgentInputItem[]): ImportedTurn[] {

@@ -36,8 +36,9 @@ export function turnItems(turn: Turn, without: Part[] = []): AgentInputItem[] {
   if (!turn.message) return steps;
 
   const lacks = (kind: Part["kind"]) => without.some((part) => part.kind === kind);
-  if (!isMessageUsable(turn) || lacks("message"))
+  if (!isMessageUsable(turn) || lacks("message")) {
     return steps.length > 0 ? [userMessage(REMOVED), ...steps] : [];
+  }
   const { content } = turn.message;
   return [userMessage(lacks("files") ? withoutFiles(content) : content), ...steps];
 }
@@ -53,8 +54,9 @@ export function stepItems(turn: Turn, index: number): AgentInputItem[] {
   // In a finished step, only a handoff can lack its result, which its input filter has erased.
   const isFinished = !isLast || (turn.end?.status === "completed" && !turn.asked);
   const items = answerCalls(step.items, (call) => (isFinished ? undefined : noteOn(turn, call)));
-  // Reasoning belongs to the item after it, and the next step's first item is not that.
-  return items.slice(0, items.findLastIndex(({ type }) => type !== "reasoning") + 1);
+  // Reasoning at a step's end would be taken to belong to the next step's first item.
+  const lastKept = items.findLastIndex(({ type }) => type !== "reasoning");
+  return items.slice(0, lastKept + 1);
 }
 
 /** Returns whether the input guardrails let the model see a turn's message. */
@@ -119,7 +121,8 @@ function resultsStart(items: AgentInputItem[]): number {
 function withoutResults(items: AgentInputItem[], { rejected }: Step): AgentInputItem[] {
   const results = realResults(items);
   const rest = items.filter((item) => !results.includes(item));
-  return answerCalls(rest, (call) => (rejected?.includes(toCall(call).callId) ? NOT_RUN : RESULT_LEFT_OUT));
+  const wasRejected = (call: AgentInputItem) => rejected?.includes(toCall(call).callId);
+  return answerCalls(rest, (call) => (wasRejected(call) ? NOT_RUN : RESULT_LEFT_OUT));
 }
 
 function userMessage(content: UserMessageItem["content"]): AgentInputItem {
@@ -155,19 +158,23 @@ function answerCalls(
   const kept: AgentInputItem[] = [];
   const notes: AgentInputItem[] = [];
   for (const item of items) {
-    if (isMcpRequest(item)) {
-      if (answered.has(item.providerData?.id ?? item.id)) kept.push(item);
-    } else if (!needsResult(item) || answered.has(toCall(item).callId)) {
+    if (!awaitsAnswer(item, answered)) {
       kept.push(item);
-    } else {
-      const note = noteFor(item);
-      if (note === undefined) continue;
-      const call = item.type === "computer_call" ? asFunctionCall(item) : item;
-      kept.push(call);
-      notes.push(textResult(call, note));
+      continue;
     }
+    // An MCP server's request for approval takes a decision, and not a note.
+    const note = isMcpRequest(item) ? undefined : noteFor(item);
+    if (note === undefined) continue;
+    const call = item.type === "computer_call" ? asFunctionCall(item) : item;
+    kept.push(call);
+    notes.push(textResult(call, note));
   }
   return [...kept, ...notes];
+}
+
+function awaitsAnswer(item: AgentInputItem, answeredIds: Set<string | undefined>): boolean {
+  if (isMcpRequest(item)) return !answeredIds.has(item.providerData?.id ?? item.id);
+  return needsResult(item) && !answeredIds.has(toCall(item).callId);
 }
 
 /** Returns the id of the call, or of the MCP server's request for approval, that an item answers. */

@@ -18,7 +18,7 @@ export interface OldestTurns {
 
 /** What a request does without. */
 export interface Omission {
-  /** The turns up to this number lack what only their provider's state gives meaning to. */
+  /** The turns up to this number lack their reasoning, item ids and containers. See `provider-state.ts`. */
   stateThrough?: number | undefined;
   parts?: Part[] | undefined;
   oldest?: OldestTurns | undefined;
@@ -52,61 +52,12 @@ export interface LeftOut {
   forGood: Omission;
   /** What else the latest request that was answered did without. The next turn tries with it again. */
   lately: Omission;
-  /** The share of `lately` for which there is evidence. */
+  /** The share of `lately` that has helped once. See `evidence.ts`. */
   doubt: Doubt;
 }
 
-/** The record of a branch on which nothing is left out. */
+/** What a branch starts with. */
 export const NOTHING_LEFT_OUT: LeftOut = { forGood: {}, lately: {}, doubt: {} };
-
-/**
- * A provider that fails at random soon gives a 500 in two turns in a row, and that must not cost the turns which it
- * has taken before. So those go for good only once such weak evidence has come this often.
- */
-const ENOUGH_WEAK_EVIDENCE = 5;
-
-/** The tries of a turn that was answered. */
-export interface Contrast {
-  answeredWithout: Omission;
-  /** All that any of the failed tries did without. */
-  failedWithout: Omission;
-  evidence: Evidence[];
-}
-
-/**
- * Returns the record after a try was answered. Only the contrast is evidence: what that try did without, although
- * every try that failed had it.
- */
-export function weighEvidence(
-  before: LeftOut,
-  { answeredWithout, failedWithout, evidence }: Contrast,
-): LeftOut {
-  let contrast = difference(answeredWithout, failedWithout);
-  // It took two omissions that had each failed alone. The one that was added last is the first to be confirmed.
-  if (isEmpty(contrast)) contrast = difference(answeredWithout, evidence.at(-1)?.without ?? {});
-  const weakCount = contrast.oldest && isWeak(evidence) ? (before.doubt.weakCount ?? 0) + 1 : undefined;
-  const sparesOldest = weakCount !== undefined && weakCount < ENOUGH_WEAK_EVIDENCE;
-  const confirmed = intersection(before.doubt, sparesOldest ? { ...contrast, oldest: undefined } : contrast);
-  const forGood = union(before.forGood, confirmed);
-  const lately = difference(answeredWithout, forGood);
-
-  // The length may be all that was wrong with what was doubted before, so then that doubt is dropped.
-  if (contrast.oldest) {
-    const { oldest } = lately;
-    const failedThrough = failedWithout.oldest?.through;
-    return { forGood, lately, doubt: oldest ? { oldest, failedThrough, weakCount } : {} };
-  }
-  const doubted = intersection(union(before.doubt, contrast), lately);
-  return { forGood, lately, doubt: doubted.oldest ? { ...before.doubt, ...doubted } : doubted };
-}
-
-/** Returns whether chance may explain the failure of the last try that had the oldest turns, or of any after it. */
-function isWeak(evidence: Evidence[]): boolean {
-  const lastWithOldest = evidence.findLastIndex(({ without }) => !without.oldest);
-  return evidence
-    .slice(lastWithOldest)
-    .some(({ failure }) => failure.kind === "either" || failure.kind === "unknown");
-}
 
 /** Returns all that the latest request which was answered did without. */
 export function allOf({ forGood, lately }: LeftOut): Omission {
@@ -120,14 +71,16 @@ export function isEmpty({ stateThrough, parts, oldest }: Omission): boolean {
 
 /** Returns what any of these omissions leaves out. */
 export function union(...omissions: Omission[]): Omission {
-  return omissions.reduce(
-    (sum, omission) => ({
-      stateThrough: stateOf(omission) > stateOf(sum) ? omission.stateThrough : sum.stateThrough,
-      parts: orNone([...(sum.parts ?? []), ...(difference(omission, sum).parts ?? [])]),
-      oldest: lastOldest(omission) > lastOldest(sum) ? omission.oldest : sum.oldest,
-    }),
-    {},
-  );
+  return omissions.reduce(unionOfTwo, {});
+}
+
+function unionOfTwo(a: Omission, b: Omission): Omission {
+  const onlyInB = difference(b, a).parts ?? [];
+  return {
+    stateThrough: lastTurnWithoutState(b) > lastTurnWithoutState(a) ? b.stateThrough : a.stateThrough,
+    parts: orNone([...(a.parts ?? []), ...onlyInB]),
+    oldest: lastTurnOmitted(b) > lastTurnOmitted(a) ? b.oldest : a.oldest,
+  };
 }
 
 /** Returns a text that is the same for equal parts, and for no others. */
@@ -136,31 +89,32 @@ export function keyOf(part: Part): string {
 }
 
 /** Returns the number of the last of the oldest turns that an omission leaves out, or 0. */
-export function lastOldest({ oldest }: Omission): number {
+export function lastTurnOmitted({ oldest }: Omission): number {
   return oldest?.through ?? 0;
 }
 
 /** Returns the number of the last turn whose provider state an omission leaves out, or 0. */
-export function stateOf({ stateThrough }: Omission): number {
+export function lastTurnWithoutState({ stateThrough }: Omission): number {
   return stateThrough ?? 0;
 }
 
-function intersection(a: Omission, b: Omission): Omission {
+/** Returns what both omissions leave out. */
+export function intersection(a: Omission, b: Omission): Omission {
   const keys = new Set(b.parts?.map(keyOf));
   return {
-    stateThrough: stateOf(a) < stateOf(b) ? a.stateThrough : b.stateThrough,
+    stateThrough: lastTurnWithoutState(a) < lastTurnWithoutState(b) ? a.stateThrough : b.stateThrough,
     parts: orNone(a.parts?.filter((part) => keys.has(keyOf(part)))),
-    oldest: lastOldest(a) < lastOldest(b) ? a.oldest : b.oldest,
+    oldest: lastTurnOmitted(a) < lastTurnOmitted(b) ? a.oldest : b.oldest,
   };
 }
 
 /** Returns what `a` leaves out and `b` does not. A range of turns that reaches further than `b`'s stays whole. */
-function difference(a: Omission, b: Omission): Omission {
+export function difference(a: Omission, b: Omission): Omission {
   const keys = new Set(b.parts?.map(keyOf));
   return {
-    stateThrough: stateOf(a) > stateOf(b) ? a.stateThrough : undefined,
+    stateThrough: lastTurnWithoutState(a) > lastTurnWithoutState(b) ? a.stateThrough : undefined,
     parts: orNone(a.parts?.filter((part) => !keys.has(keyOf(part)))),
-    oldest: lastOldest(a) > lastOldest(b) ? a.oldest : undefined,
+    oldest: lastTurnOmitted(a) > lastTurnOmitted(b) ? a.oldest : undefined,
   };
 }
 

@@ -1,5 +1,5 @@
-// What only a provider's own state gives meaning to in an item. It goes bad when that state expires, or when the
-// chat moves to another provider.
+// An item's reasoning, id and container refer to state that its provider keeps. They become invalid when that state
+// expires, or when the chat moves to another provider.
 import type { AgentInputItem } from "@openai/agents";
 import { isMcpMessage, readCall, readResult } from "../../sdk/tools/tool-items.js";
 import { assistantMessage } from "./items.js";

@@ -4,7 +4,7 @@ import type { Snapshot } from "../journal/snapshot.js";
 import type { Turn } from "../turns/facts.js";
 import { cleanItems } from "./clean-items.js";
 import { isResult, isSystemItem, turnItems } from "./items.js";
-import { allOf, keyOf, lastOldest, type Omission, type Part, stateOf } from "./left-out.js";
+import { allOf, keyOf, lastTurnOmitted, lastTurnWithoutState, type Omission, type Part } from "./left-out.js";
 import { isSignedReasoning, withoutState } from "./provider-state.js";
 
 /** A history of more characters than this is neither loaded nor sent. */
@@ -42,8 +42,8 @@ export interface Selection {
 const itemsByTurn = new WeakMap<Turn, AgentInputItem[]>();
 const sizeByItems = new WeakMap<AgentInputItem[], number>();
 
-/** Returns a turn as its first run found it, at any later time too. */
-export function atStart(turn: Turn): Turn {
+/** Returns a turn as it was when its first run began: its message, and the steps that a regenerate took over. */
+export function atFirstRun(turn: Turn): Turn {
   return {
     ...turn,
     steps: turn.steps.slice(0, turn.keptSteps),
@@ -55,7 +55,7 @@ export function atStart(turn: Turn): Turn {
 
 /**
  * Resolves with the input of a turn's first request. It reads no turn before the first that it gives.
- * @param own the turn, as {@link atStart} returns it.
+ * @param own the turn, as {@link atFirstRun} returns it.
  */
 export async function selectHistory(source: TurnSource, own: Turn, without: Omission): Promise<Selection> {
   const partsByTurn = groupByTurn(without.parts);
@@ -64,7 +64,8 @@ export async function selectHistory(source: TurnSource, own: Turn, without: Omis
 
   const inToolLoop = own.steps.length === 0 ? findToolLoop(turns) : undefined;
   const earlier = turns.map(({ turn, items }) => {
-    if (turn.number <= stateOf(without)) return { turn, items: withoutState(items) };
+    if (turn.number <= lastTurnWithoutState(without)) return { turn, items: withoutState(items) };
+    // Claude's thinking is valid only after the history that it was made with. A tool loop needs it all the same.
     const mayBeInvalid = turn !== inToolLoop && items.some(isSignedReasoning);
     if (!mayBeInvalid || hasSameHistory(turn, startsAfter, without)) return { turn, items };
     return { turn, items: items.filter((item) => !isSignedReasoning(item)) };
@@ -73,7 +74,14 @@ export async function selectHistory(source: TurnSource, own: Turn, without: Omis
 
   const given = [...systemOnly, ...earlier, current];
   const size = sizeOfTurns(source, given);
-  return { systemOnly, earlier, startsAfter, inToolLoop, items: joinTurns(given, stateOf(without)), size };
+  return {
+    systemOnly,
+    earlier,
+    startsAfter,
+    inToolLoop,
+    items: joinTurns(given, lastTurnWithoutState(without)),
+    size,
+  };
 }
 
 /** Returns about how many characters of JSON the items of these turns are, once they are loaded. */
@@ -97,26 +105,30 @@ async function readEarlier(
   const turns: GivenTurn[] = [];
   let room = own.maxHistoryTurns ?? Infinity;
   let startsAfter = own.parent;
-  const isDone = () => room === 0 || startsAfter <= lastOldest(without);
-  for await (const turn of isDone() ? [] : source.newestFirst(own.parent)) {
+  const isDone = () => room === 0 || startsAfter <= lastTurnOmitted(without);
+  const newestFirst = isDone() ? [] : source.newestFirst(own.parent);
+  for await (const turn of newestFirst) {
     const parts = partsByTurn.get(turn.number);
     const items = parts ? turnItems(turn, parts) : wholeItems(turn);
     const compaction = items.findLastIndex(isCompaction);
     turns.push({ turn, items: compaction > 0 ? items.slice(compaction) : items });
     startsAfter = turn.parent;
+    // A turn that lacks a part, or gives the model nothing, does not count towards `maxHistoryTurns`.
+    if (!parts && items.length > 0) room--;
     if (compaction >= 0) room = 0;
-    else if (!parts && items.length > 0) room--;
     if (isDone()) break;
   }
   return { turns: turns.reverse(), startsAfter, isFull: room === 0 };
 }
 
+/** Returns the turn that ends on a tool's result, if Claude's thinking led to that call and no answer has followed. */
 function findToolLoop(turns: GivenTurn[]): Turn | undefined {
   const isFromModelOrTool = (item: AgentInputItem) => !("role" in item) || item.role === "assistant";
   // A blank answer is never sent, so it ends no loop.
   const last = turns.findLast(({ items }) => cleanItems(items).some(isFromModelOrTool));
   const items = cleanItems(last?.items ?? []);
-  return isResult(items.at(-1)) && items.some(isSignedReasoning) ? last?.turn : undefined;
+  const isInLoop = isResult(items.at(-1)) && items.some(isSignedReasoning);
+  return isInLoop ? last?.turn : undefined;
 }
 
 async function readSystemItems(source: TurnSource, { oldest }: Omission): Promise<GivenTurn[]> {
@@ -139,11 +151,11 @@ function hasSameHistory(turn: Turn, startsAfter: number, now: Omission): boolean
   const then = allOf(turn.leftOut);
   const precedesAnswer = (part: Part) =>
     part.turn < turn.number || (part.turn === turn.number && part.kind === "message");
-  const lacking = ({ parts = [] }: Omission) => parts.filter(precedesAnswer).map(keyOf).sort().join();
+  const partsLacking = ({ parts = [] }: Omission) => parts.filter(precedesAnswer).map(keyOf).sort().join();
   return (
     (turn.answered?.startsAfter ?? 0) === startsAfter &&
-    stateOf(then) <= stateOf(now) &&
-    lacking(then) === lacking(now)
+    lastTurnWithoutState(then) <= lastTurnWithoutState(now) &&
+    partsLacking(then) === partsLacking(now)
   );
 }
 
@@ -152,16 +164,16 @@ function hasSameHistory(turn: Turn, startsAfter: number, now: Omission): boolean
  * @param stateThrough the system items of the turns up to this number go first, where every provider takes them.
  */
 function joinTurns(given: GivenTurn[], stateThrough: number): AgentInputItem[] {
-  const first: AgentInputItem[] = [];
+  const systemItems: AgentInputItem[] = [];
   const rest: AgentInputItem[] = [];
   for (const { turn, items } of given) {
     for (const item of items) {
       if (isCompaction(item)) rest.length = 0;
-      if (turn.number <= stateThrough && isSystemItem(item)) first.push(item);
+      if (turn.number <= stateThrough && isSystemItem(item)) systemItems.push(item);
       else rest.push(item);
     }
   }
-  return first.concat(rest);
+  return systemItems.concat(rest);
 }
 
 function isCompaction({ type }: AgentInputItem): boolean {
@@ -170,6 +182,10 @@ function isCompaction({ type }: AgentInputItem): boolean {
 
 function groupByTurn(parts: Part[] = []): Map<number, Part[]> {
   const groups = new Map<number, Part[]>();
-  for (const part of parts) groups.set(part.turn, [...(groups.get(part.turn) ?? []), part]);
+  for (const part of parts) {
+    const group = groups.get(part.turn) ?? [];
+    group.push(part);
+    groups.set(part.turn, group);
+  }
   return groups;
 }

@@ -12,8 +12,9 @@ import { allOf, isEmpty, type LeftOut } from "./left-out.js";
  */
 export function factsTakenOver(parent: Turn | undefined, regenerated: Turn | undefined): Fact[] {
   const kept = regenerated ? keptFacts(regenerated) : [];
-  if (!regenerated || regenerated.parent !== parent?.number)
+  if (!regenerated || regenerated.parent !== parent?.number) {
     return [...leftOutFacts(parent?.leftOut), ...kept];
+  }
 
   // What the regenerated turn found out about the turns before it still holds. Its own parts get a new chance, since
   // this turn has another number.
@@ -32,7 +33,8 @@ function keptFacts(regenerated: Turn): Fact[] {
   const callIds = new Set(steps.flat().map((item) => readCall(item)?.callId));
   const facts: Fact[] = isMessageUsable(regenerated) ? [{ type: "checked" }] : [];
   for (const items of steps) facts.push({ type: "step" }, { type: "items", items });
-  facts.push({ type: "sent", lines: viewOf(regenerated).parts.flatMap((part) => keptLines(part, callIds)) });
+  const lines = viewOf(regenerated).parts.flatMap((part) => keptLines(part, callIds));
+  facts.push({ type: "sent", lines });
   return facts;
 }
 
@@ -44,7 +46,8 @@ function keptSteps(turn: Turn): AgentInputItem[][] {
   );
   const lastItems = steps[last];
   if (!lastItems) return [];
-  return [...steps.slice(0, last), lastItems.slice(0, lastItems.findLastIndex(readResult) + 1)];
+  const upToLastResult = lastItems.slice(0, lastItems.findLastIndex(readResult) + 1);
+  return [...steps.slice(0, last), upToLastResult];
 }
 
 /** A generated picture is part of the answer that the user wants again. */

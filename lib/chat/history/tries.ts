@@ -4,15 +4,16 @@ import { isDeepStrictEqual } from "node:util";
 import type { AgentInputItem } from "@openai/agents";
 import type { Fact, Turn } from "../turns/facts.js";
 import { cleanItems } from "./clean-items.js";
-import { type Evidence, type Failure, isEmpty, type Omission, union, weighEvidence } from "./left-out.js";
-import { omissionsInOrder, type Progress } from "./omissions.js";
-import { atStart, MAX_HISTORY_SIZE, type Selection, selectHistory, type TurnSource } from "./selection.js";
+import { weighEvidence } from "./evidence.js";
+import { type Evidence, type Failure, isEmpty, type Omission, union } from "./left-out.js";
+import { omissionsInOrder, type TriesSoFar } from "./omissions.js";
+import { atFirstRun, MAX_HISTORY_SIZE, type Selection, selectHistory, type TurnSource } from "./selection.js";
 
 /** The most requests that follow the first. */
 const MORE_REQUESTS = 5;
 
 /** Gives a turn's inputs one after the other. Call `first`, and then `after` for each try that has failed. */
-export class Tries implements Progress {
+export class Tries implements TriesSoFar {
   readonly source: TurnSource;
   readonly turn: Turn;
   requestsLeft = 1 + MORE_REQUESTS;
@@ -27,7 +28,7 @@ export class Tries implements Progress {
 
   constructor(source: TurnSource, turn: Turn) {
     this.source = source;
-    this.turn = atStart(turn);
+    this.turn = atFirstRun(turn);
   }
 
   /** Resolves with the loaded input of the first try. Rejects if what cannot be left out is too large by itself. */
@@ -52,10 +53,10 @@ export class Tries implements Progress {
     const evidence = [...this.evidence];
     const answered = { type: "answered", startsAfter: selection.startsAfter || undefined } as const;
     if (evidence.length === 0 && isEmpty(leftOut.lately)) return [answered];
-    const contrast = { answeredWithout: without, failedWithout: this.#failedWithout, evidence };
+    const tries = { answeredWithout: without, failedWithout: this.#failedWithout, evidence };
     return [
       { ...answered, evidence },
-      { type: "left_out", ...weighEvidence(leftOut, contrast) },
+      { type: "left_out", ...weighEvidence(leftOut, tries) },
     ];
   }
 
@@ -64,13 +65,14 @@ export class Tries implements Progress {
     return selectHistory(this.source, this.turn, union(this.turn.leftOut.forGood, without));
   }
 
+  /** Finds the next try that is worth a request. It skips one that has failed already, and one that is too large. */
   async #next(): Promise<AgentInputItem[] | undefined> {
     while (this.requestsLeft > 0) {
       const { value: without } = await this.#omissions.next();
       if (!without) break;
       const selection = await this.select(without);
       this.#current = { without, selection };
-      if (this.#hasFailed(selection)) {
+      if (this.#hasFailedAlready(selection)) {
         this.#failedWithout = union(this.#failedWithout, without);
       } else if (selection.size > MAX_HISTORY_SIZE) {
         this.#noteFailure({ kind: "too_large" });
@@ -89,7 +91,8 @@ export class Tries implements Progress {
     this.#failedWithout = union(this.#failedWithout, without);
   }
 
-  #hasFailed({ items }: Selection): boolean {
+  /** Returns whether a try with these very items has failed. */
+  #hasFailedAlready({ items }: Selection): boolean {
     if (this.#failedItems.length === 0) return false;
     const cleaned = cleanItems(items);
     return this.#failedItems.some((failed) => isDeepStrictEqual(failed, cleaned));

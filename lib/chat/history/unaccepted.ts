@@ -2,7 +2,7 @@
 import type { AgentInputItem } from "@openai/agents";
 import type { Turn } from "../turns/facts.js";
 import { hasFiles, isMessageUsable, realResults, stepItems } from "./items.js";
-import { lastOldest, type Part, union } from "./left-out.js";
+import { lastTurnOmitted, type Part, union } from "./left-out.js";
 import type { TurnSource } from "./selection.js";
 
 /** The parts that a try may do without. The message of the turn that is being tried is not among them. */
@@ -17,13 +17,15 @@ export async function findUnaccepted(source: TurnSource, own: Turn): Promise<Una
   const turns = await readSinceAnswer(source, own);
   const waiting: Part[] = [];
   for (const turn of turns) addTurn(waiting, turn);
-  const fresh = waiting.filter((part) => part.turn !== own.number || part.kind !== "message");
+  const exceptOwnMessage = waiting.filter((part) => part.turn !== own.number || part.kind !== "message");
   const setAside = turns.flatMap((turn) => turn.setAside);
-  const all = union({ parts: own.leftOut.lately.parts }, { parts: fresh }, { parts: setAside }).parts ?? [];
+  const lately = own.leftOut.lately.parts;
+  const { parts: all = [] } = union({ parts: lately }, { parts: exceptOwnMessage }, { parts: setAside });
 
   const failed = [...setAside];
   for (const part of all) {
-    if (part.turn === own.number || (await source.turn(part.turn))?.failure) failed.push(part);
+    const hasTurnFailed = part.turn === own.number || (await source.turn(part.turn))?.failure;
+    if (hasTurnFailed) failed.push(part);
   }
   return { failed, all };
 }
@@ -33,7 +35,7 @@ async function readSinceAnswer(source: TurnSource, own: Turn): Promise<Turn[]> {
   const turns = [own];
   if (own.isEarlierAccepted) return turns;
   for await (const turn of source.newestFirst(own.parent)) {
-    if (turn.number <= lastOldest(own.leftOut.forGood)) break;
+    if (turn.number <= lastTurnOmitted(own.leftOut.forGood)) break;
     turns.push(turn);
     if (turn.answered || turn.isEarlierAccepted) break;
   }
@@ -45,7 +47,7 @@ function addTurn(waiting: Part[], turn: Turn): void {
   const { number, message } = turn;
   const isImported = turn.runs.length === 0 && !turn.view;
   if (isImported && message && hasFiles(message.content)) waiting.push({ kind: "files", turn: number });
-  // An answer that was imported shows nothing of what this model takes, but its turn is not split for that.
+  // An imported answer is not this model's, so the earlier turns' parts and this turn's files go on waiting.
   const countAfterAnswer = isImported ? waiting.length : 0;
   if (message && isMessageUsable(turn)) waiting.push({ kind: "message", turn: number });
 
@@ -53,8 +55,7 @@ function addTurn(waiting: Part[], turn: Turn): void {
   const filtered: Part[] = [];
   for (const step of turn.steps.keys()) {
     const items = stepItems(turn, step);
-    const wasRefused = turn.failure?.kind === "refusal" && step === turn.steps.length - 1;
-    if (!wasRefused && isAnswer(turn.steps[step]?.items ?? items)) waiting.length = countAfterAnswer;
+    if (wasAnswered(turn, step, items)) waiting.length = countAfterAnswer;
     if (realResults(items).length === 0) continue;
     const list = turn.steps[step + 1]?.isFiltered ? filtered : waiting;
     list.push({ kind: "results", turn: number, step });
@@ -62,11 +63,19 @@ function addTurn(waiting: Part[], turn: Turn): void {
   waiting.push(...filtered);
 }
 
-/** A refusal is a response with nothing in it, or with a part of that type. */
-function isAnswer(items: AgentInputItem[]): boolean {
-  return items.some((item) => {
-    if ("role" in item && item.role === "assistant")
-      return item.content.some(({ type }) => type !== "refusal");
-    return item.type !== "reasoning";
-  });
+/**
+ * Returns whether the model answered a step's request. A response that is empty, or has only a refusal, is no answer.
+ * @param sent stands for the response if that was cut, so that the step has no items of its own.
+ */
+function wasAnswered({ steps, failure }: Turn, step: number, sent: AgentInputItem[]): boolean {
+  const wasRefused = failure?.kind === "refusal" && step === steps.length - 1;
+  const items = steps[step]?.items ?? sent;
+  return !wasRefused && items.some(isPartOfAnswer);
+}
+
+function isPartOfAnswer(item: AgentInputItem): boolean {
+  if ("role" in item && item.role === "assistant") {
+    return item.content.some(({ type }) => type !== "refusal");
+  }
+  return item.type !== "reasoning";
 }

@@ -2,15 +2,16 @@
 import { LineQueue } from "../../lines/line-queue.js";
 import { type DeliveryOptions, failSafe } from "../../lines/line-writer.js";
 import { type Encoder, wireEncoder } from "../../records/encoders.js";
-import { type Ending, type RunOutcome, type Stop, toLastEvent } from "../../run/outcome.js";
+import { type EarlyEnding, type Ending, type RunOutcome, toLastEvent } from "../../run/outcome.js";
 import { readRun } from "../../run/read-run.js";
 import type { Run } from "../../run/run.js";
+import { collectErrors } from "../../run/run-errors.js";
 import { callHandler } from "../../run/runs-in-flight.js";
 import { codeOf } from "../../sdk/error-codes.js";
-import { abortError, annotate, reportError, toError } from "../../sdk/errors.js";
+import { cancelledError, reportError, toError } from "../../sdk/errors.js";
 import type { LastEvent, LiveEvent, StreamedRun } from "../../sdk/events.js";
 import { bufferLimit } from "../../sdk/options.js";
-import { combineUsage, NO_USAGE, toUsage } from "../../sdk/usage.js";
+import { addUsage, NO_USAGE, toUsage } from "../../sdk/usage.js";
 import { deferred } from "../../store/deferred.js";
 import type { RunUsage } from "../../wire/answer.js";
 import type { AbortReason, Boundary } from "../../wire/records.js";
@@ -32,15 +33,20 @@ export class Delivery {
   readonly #encode: Encoder<LiveEvent | LastEvent>;
   /** Only the latest try is kept, since the SDK holds several copies of each try's input. */
   #try: Try | undefined;
+  /** What the tries before the latest have spent. */
   #spentBefore: RunUsage = toUsage(NO_USAGE);
   /** The log's `close` waits for this, which resolves once the latest try is followed by another or by the end. */
   #handled = deferred<void>();
-  /** The last event reports the first of these. */
-  readonly #errors: Error[] = [];
-  #stop: { because: string; reason: AbortReason } | undefined;
-  /** Resolves with whether `#stop` has come in time. */
-  readonly #isStopped = deferred<boolean>();
-  #lost: Error | undefined;
+  readonly #errors = collectErrors((error) => {
+    this.#try?.run.fail(error);
+    reportError(error, this.#options.onError);
+  });
+  /** What the first call of `cancel` was given. */
+  #cancellation: { because: string; reason: AbortReason } | undefined;
+  /** Resolves with whether a call of `cancel` has come before the run's ending was decided. */
+  readonly #endsAsCancelled = deferred<boolean>();
+  /** Set once the run's lease is lost. */
+  #leaseError: Error | undefined;
 
   constructor(options: DeliveryOptions) {
     this.#options = options;
@@ -50,7 +56,7 @@ export class Delivery {
 
   /** No further try may start, since the run has been stopped or something other than its model has failed. */
   get isHalted(): boolean {
-    return this.#stop !== undefined || this.#lost !== undefined || this.#errors.length > 0;
+    return this.#cancellation !== undefined || this.#leaseError !== undefined || !this.#errors.isEmpty();
   }
 
   /** The try that was read last. */
@@ -60,11 +66,13 @@ export class Delivery {
 
   /** Reads a try, and writes it to the log. */
   read(result: StreamedRun, recorder: Recorder): void {
-    if (this.#try) this.#spentBefore = this.#spentWith(this.#try.run);
+    if (this.#try) this.#spentBefore = this.#spentIncluding(this.#try.run);
     const logged = deferred<Boundary[] | undefined>();
     let ownError: Error | undefined;
     // The try's own error is reported only if the turn ends on it. Any other is the log's.
-    const onError = (error: Error) => error === ownError || this.fail(error);
+    const onError = (error: Error) => {
+      if (error !== ownError) this.fail(error);
+    };
     const reading = readRun(
       result,
       { ...this.#options, onEnd: undefined, onError },
@@ -81,9 +89,11 @@ export class Delivery {
     this.#try = { run, recorder, logged: logged.promise };
     recorder.watch(run);
     void reading.finish();
+    // The try before this one is done with. `finish` has set `run.handled`, but this try's `onEnd` comes later.
     this.#handled.resolve();
     this.#handled = deferred();
     run.handled = this.#handled.promise;
+    // The run may have been cancelled, or have lost its lease, while the SDK was starting this try.
     this.#haltTry();
   }
 
@@ -92,48 +102,40 @@ export class Delivery {
    * @param because completes "The run was cancelled because …".
    */
   cancel(because: string, reason: AbortReason): Promise<boolean> {
-    this.#stop ??= { because, reason };
+    this.#cancellation ??= { because, reason };
     this.#haltTry();
-    return this.#isStopped.promise;
+    return this.#endsAsCancelled.promise;
   }
 
   /** Fails the run because its lease is lost. If it has ended already, the attempt to save its end reports that. */
   lose(error: Error): void {
-    this.#lost = error;
+    this.#leaseError = error;
     this.#haltTry();
   }
 
   /** Fails the run if it is still going, and makes its last event an error. `onError` hears of each error once. */
   fail(error: Error): void {
-    if (this.#errors.includes(error)) return;
-    this.#errors.push(error);
-    this.#try?.run.fail(error);
-    reportError(error, this.#options.onError);
+    this.#errors.add(error);
   }
 
   /** Ends a run that was cancelled or lost while no try was going, and returns that ending. Otherwise it does nothing. */
-  haltBetweenTries(): Stop | undefined {
-    if (this.#lost) return { status: "failed", error: this.#lost };
-    if (!this.#stop) return undefined;
-    const { because, reason } = this.#stop;
-    this.#isStopped.resolve(true);
-    const error = annotate(abortError(`The run was cancelled because ${because}.`), { reason });
-    return { status: "cancelled", error };
+  haltBetweenTries(): EarlyEnding | undefined {
+    if (this.#leaseError) return { status: "failed", error: this.#leaseError };
+    if (!this.#cancellation) return undefined;
+    const { because, reason } = this.#cancellation;
+    this.#endsAsCancelled.resolve(true);
+    return { status: "cancelled", error: cancelledError(because, { reason }) };
   }
 
   /**
    * Waits for the log, calls `onEnd`, and adds the last line once the turn's end is saved. It never rejects.
-   * @param whenSaved is given the saving of that end. The last line is an error if what it returns rejects.
+   * @param awaitSave waits for the write of the turn's end. If it rejects, the last line is an error.
    */
-  async end(ending: Ending, whenSaved: (saving: Promise<void>) => Promise<void>): Promise<void> {
+  async end(ending: Ending, awaitSave: (saving: Promise<void>) => Promise<void>): Promise<void> {
     const { onEnd, emitUsage } = this.#options;
     const { run, recorder, logged } = this.latestTry;
-    this.#isStopped.resolve(false);
-    if (ending.status === "failed") {
-      // The run's own error leads, even if another came while its tools were awaited: it may withdraw the text.
-      this.fail(ending.error);
-      this.#errors.unshift(ending.error);
-    }
+    this.#endsAsCancelled.resolve(false);
+    if (ending.status === "failed") this.#errors.addOwn(ending.error);
     const boundaries = await logged;
     try {
       if (onEnd) await callHandler(() => onEnd(this.#outcome(run, ending)));
@@ -141,19 +143,17 @@ export class Delivery {
       this.fail(toError(thrown));
     }
 
-    const toEvent = (last: Ending): LastEvent => ({
-      ...toLastEvent(last, run.sdk.usage),
-      ...(emitUsage && { emitUsage }),
-    });
-    const event = toEvent(this.#withErrors(ending));
+    const event = toLastEvent(this.#errors.applyTo(ending), run.sdk.usage, emitUsage);
     let line = this.#encode(event, boundaries);
     try {
-      await whenSaved(recorder.commit(event, line));
+      await awaitSave(recorder.commit(event, line));
     } catch (thrown) {
       const error = toError(thrown);
       this.fail(error);
+      // A run that had failed already keeps its own error. One that was only stopped reports this one.
       const hasOwnError = event.type === "error" && codeOf(event.error) !== "run_aborted";
-      if (!hasOwnError) line = this.#encode(toEvent({ status: "failed", error }));
+      if (!hasOwnError)
+        line = this.#encode(toLastEvent({ status: "failed", error }, run.sdk.usage, emitUsage));
     }
     if (line !== undefined) this.lines.push(line);
     this.#close();
@@ -161,7 +161,7 @@ export class Delivery {
 
   /** Ends a run that had no try, on these lines. */
   endWithoutRun(lines: Line[]): void {
-    this.#isStopped.resolve(false);
+    this.#endsAsCancelled.resolve(false);
     for (const line of lines) this.lines.push(encodeLines([line]).text);
     this.#close();
   }
@@ -178,23 +178,19 @@ export class Delivery {
 
   #haltTry(): void {
     const run = this.#try?.run;
-    if (this.#lost) run?.fail(this.#lost);
-    if (!this.#stop) return;
-    const { because, reason } = this.#stop;
-    if (run?.abort("cancelled", because, { reason })) this.#isStopped.resolve(true);
-  }
-
-  #withErrors(ending: Ending): Ending {
-    const [error] = this.#errors;
-    return error ? { status: "failed", error } : ending;
+    if (this.#leaseError) run?.fail(this.#leaseError);
+    if (!this.#cancellation) return;
+    const { because, reason } = this.#cancellation;
+    if (run?.abort("cancelled", because, { reason })) this.#endsAsCancelled.resolve(true);
   }
 
   #outcome(last: Run, ending: Ending): RunOutcome {
-    return { ...last.outcome(this.#withErrors(ending), this.#options.runId), spent: this.#spentWith(last) };
+    const outcome = last.outcome(this.#errors.applyTo(ending), this.#options.runId);
+    return { ...outcome, spent: this.#spentIncluding(last) };
   }
 
-  #spentWith(run: Run): RunUsage {
-    return combineUsage(this.#spentBefore, run.summary.spent, (a, b) => a + b);
+  #spentIncluding(run: Run): RunUsage {
+    return addUsage(this.#spentBefore, run.summary.spent);
   }
 
   #close(): void {

@@ -1,45 +1,50 @@
 // Has the SDK start one run: a try of a new turn, or the run that goes on from a pause.
-import type { AgentInputItem, RunState } from "@openai/agents";
+import type { RunState } from "@openai/agents";
 import type { AnyAgent } from "../../sdk/events.js";
 import { withPageResults } from "../browser-tool.js";
 import { inputOfPause } from "../history/history.js";
 import type { Lease } from "../journal/lease.js";
 import type { Snapshot } from "../journal/snapshot.js";
 import { type ChatRunOptions, isAgent, type Settings } from "../options.js";
-import type { Fact, Turn, TurnRun } from "../turns/facts.js";
+import type { Turn, TurnRun } from "../turns/facts.js";
 import type { Delivery } from "./delivery.js";
 import { answeredState, type Pause } from "./pause.js";
-import { Recorder } from "./recorder.js";
+import { Recorder, type RecorderOptions } from "./recorder.js";
 import { type Sdk, sdkOf } from "./sdk-build.js";
 
 /** What every try of a run starts with. */
-export interface Launcher extends Pick<Settings, "runner"> {
+export interface RunSetup extends Pick<Settings, "runner"> {
   sdk: Sdk;
   agent: AnyAgent;
   runOptions: Omit<ChatRunOptions, "meta">;
   hasInputGuardrails: boolean;
 }
 
-/** A launcher, with where its tries go. */
-export interface Launching extends Launcher {
+/** A setup, with the lease that saves its tries and the delivery that sends them. */
+export interface LaunchContext extends RunSetup {
   lease: Lease;
   delivery: Delivery;
 }
 
+/** What one run of the SDK starts from. */
+interface SdkStart extends Pick<RecorderOptions, "input" | "factsOfAnswer"> {
+  /** For a resume: the paused state, with the user's answers. The SDK is given this in place of `input`. */
+  state?: RunState<unknown, AnyAgent>;
+}
+
 /** Chooses a turn's agent. @throws what the user's function throws, and a TypeError if that gives no agent. */
-export async function chooseLauncher(
+export async function chooseSetup(
   { agent: choose, runner }: Settings,
   chatId: string,
   { lastAgent, firstAgent }: Turn,
-  runOptions: Launcher["runOptions"],
-): Promise<Launcher> {
+  runOptions: RunSetup["runOptions"],
+): Promise<RunSetup> {
   const { context } = runOptions;
   const chosen: unknown =
     typeof choose === "function" ? await choose({ chatId, context, lastAgent }) : choose;
   if (!isAgent(chosen)) {
-    throw new TypeError(
-      `The agent function must return an Agent, not ${chosen === null ? null : typeof chosen}.`,
-    );
+    const type = chosen === null ? "null" : typeof chosen;
+    throw new TypeError(`The agent function must return an Agent, not ${type}.`);
   }
   // A regenerate goes on with the agent that had the turn, if the chosen agent can still hand off to that.
   const agent = findReachable(chosen, firstAgent) ?? chosen;
@@ -48,14 +53,9 @@ export async function chooseLauncher(
   return { sdk: await sdkOf(agent), agent, runner, runOptions, hasInputGuardrails };
 }
 
-/** Starts a try with this input. */
-export function launch(launching: Launching, input: AgentInputItem[], factsOfAnswer: Fact[]): Promise<void> {
-  return startSdkRun(launching, input, factsOfAnswer, undefined);
-}
-
 /** Starts the run that goes on from the pause of the chat's latest turn. */
-export async function launchResume(launching: Launching, chat: Snapshot): Promise<void> {
-  const { sdk, agent, runOptions, lease } = launching;
+export async function launchResume(launchContext: LaunchContext, chat: Snapshot): Promise<void> {
+  const { sdk, agent, runOptions, lease } = launchContext;
   const { turn } = lease;
   const { decisions, results } = turn.runs.at(-1) as TurnRun;
   const input = await inputOfPause(chat, turn);
@@ -63,14 +63,14 @@ export async function launchResume(launching: Launching, chat: Snapshot): Promis
   const loaded = await chat.load({ pause: chat.latest?.end?.pause as Pause, steps: turn.steps });
   turn.steps = loaded.steps;
   const answers = { decisions, results, input, context: runOptions.context };
-  return startSdkRun(launching, input, [], await answeredState(sdk, agent, loaded.pause, answers));
+  const state = await answeredState(sdk, agent, loaded.pause, answers);
+  return launch(launchContext, { input, factsOfAnswer: [], state });
 }
 
-async function startSdkRun(
-  { sdk, agent, runner, runOptions, lease, delivery }: Launching,
-  input: AgentInputItem[],
-  factsOfAnswer: Fact[],
-  state: RunState<unknown, AnyAgent> | undefined,
+/** Starts one run of the SDK, and gives it to the delivery. */
+export async function launch(
+  { sdk, agent, runner, runOptions, lease, delivery }: LaunchContext,
+  { input, factsOfAnswer, state }: SdkStart,
 ): Promise<void> {
   const recorder = new Recorder(lease, {
     input,
@@ -79,14 +79,15 @@ async function startSdkRun(
     reasoningItemIdPolicy: runOptions.reasoningItemIdPolicy ?? runner?.config.reasoningItemIdPolicy,
     hasRunnerOutputGuardrails: Boolean(runner?.config.outputGuardrails?.length),
   });
-  // An owner that has been overtaken meanwhile must not start an approved tool.
+  // This rejects if the lease is lost. An owner without its lease must not start an approved tool.
   await lease.save();
   // Nor may one that has been stopped. The SDK starts such a tool before we have a run to cancel.
   const signal = delivery.isHalted ? AbortSignal.abort() : runOptions.signal;
   const options = { ...runOptions, signal, callModelInputFilter: recorder.filter, stream: true } as const;
   const start = () => (runner ?? sdk).run(agent, state ?? input, options);
   const { results = [] } = lease.turn.runs.at(-1) as TurnRun;
-  delivery.read(await withPageResults(results, start, state?.getInterruptions()), recorder);
+  const result = await withPageResults(results, start, state?.getInterruptions());
+  delivery.read(result, recorder);
 }
 
 /** Returns the agent of this name, if it is `first` or a chain of handoffs leads to it. */

@@ -7,6 +7,7 @@ import { toError } from "../../sdk/errors.js";
 import { deferred } from "../../store/deferred.js";
 import { nameOf } from "../../wire/tool-calls.js";
 import { withLatest } from "../history/history.js";
+import type { TurnSource } from "../history/selection.js";
 import { Tries } from "../history/tries.js";
 import { type Addition, type Appended, appendTo } from "../journal/append.js";
 import { holdLease, type Lease } from "../journal/lease.js";
@@ -15,12 +16,12 @@ import type { ChatRunOptions, ChatsOptions, Settings } from "../options.js";
 import { addFacts, copyTurn, emptyTurn, type Fact, type Turn, type TurnRun } from "../turns/facts.js";
 import { interruptionsIn, type Line } from "../turns/turn-lines.js";
 import { Delivery } from "./delivery.js";
-import { chooseLauncher, type Launcher, launch, launchResume } from "./launch.js";
-import { type Trying, tryUntilAnswered } from "./try-again.js";
+import { chooseSetup, launch, launchResume, type RunSetup } from "./launch.js";
+import { type TryContext, tryUntilAnswered } from "./try-again.js";
 
-/** One instance of the chats. */
+/** What one call of `createChats` holds. */
 export interface Instance extends Settings {
-  /** By run id. */
+  /** The runs that it has started and that are still going, by their ids. */
   owned: Map<string, OwnedRun>;
 }
 
@@ -40,13 +41,18 @@ export async function startRun(
   additions: Addition[],
   { meta = instance.startOptions.meta, ...runOptions }: ChatRunOptions,
 ): Promise<{ turn: Turn; live: OpenLines } | undefined> {
-  const own = additions.at(-1) as Addition;
-  const isResume = own.facts[0]?.type === "run";
-  const turn = addFacts(isResume ? copyTurn(chat.latest as Turn) : emptyTurn(chat.count + 1), own.facts);
-  const launcher = await chooseLauncher(instance, chatId, turn, runOptions);
-  const checked: Fact[] = turn.isChecked || launcher.hasInputGuardrails ? [] : [{ type: "checked" }];
+  // An addition before the run's own ends the pause of the turn before.
+  const ofRun = additions.at(-1) as Addition;
+  const ofTurnBefore = additions.slice(0, -1);
+  const beginsTurn = ofRun.facts[0]?.type !== "run";
+  const turn = beginsTurn ? emptyTurn(chat.count + 1) : copyTurn(chat.latest as Turn);
+  addFacts(turn, ofRun.facts);
+
+  const setup = await chooseSetup(instance, chatId, turn, runOptions);
+  // Without input guardrails, the message counts as checked from the first write on.
+  const checked: Fact[] = turn.isChecked || setup.hasInputGuardrails ? [] : [{ type: "checked" }];
   addFacts(turn, checked);
-  const leased = { ...own, facts: [...own.facts, ...checked], leaseMs: instance.leaseMs };
+  const withLease = { ...ofRun, facts: [...ofRun.facts, ...checked], leaseMs: instance.leaseMs };
 
   const owned = new OwnedRun(instance, { chatId, turn, meta });
   const reserved = instance.lineStore.reserve(owned.runId, (because, reason) =>
@@ -56,7 +62,7 @@ export async function startRun(
   let appended: Appended | undefined;
   try {
     instance.startOptions.waitUntil?.(reserved.done);
-    appended = await appendTo(chat, additions.with(-1, leased));
+    appended = await appendTo(chat, [...ofTurnBefore, withLease]);
   } finally {
     if (!appended) reserved.release();
   }
@@ -64,31 +70,28 @@ export async function startRun(
 
   reserved.keep(owned.delivery.lines);
   const lease = holdLease(chat.journal, owned.turn, appended, takenAt);
-  await owned.start(lease, launcher, chat, additions.slice(0, -1));
+  await owned.start(lease, setup, chat, ofTurnBefore);
   return { turn, live: reserved.open };
 }
 
 /** A run of this instance. */
 export class OwnedRun {
   readonly runId: string;
-  /** It is ahead of the storage. */
+  /** The turn with all of its facts so far, also those that are not saved yet. */
   readonly turn: Turn;
   readonly delivery: Delivery;
+  readonly #done = deferred<void>();
   /** Resolves once its ending is saved, or cannot be. */
-  readonly done: Promise<void>;
+  readonly done = this.#done.promise;
   /** The chat is being deleted on purpose, so it is no failure that the ending cannot be saved. */
   isDeleted = false;
   readonly #instance: Instance;
-  readonly #resolveDone: () => void;
   #lease!: Lease;
 
   constructor(instance: Instance, { chatId, turn, meta }: { chatId: string; turn: Turn; meta: unknown }) {
     this.#instance = instance;
     this.runId = (turn.runs.at(-1) as TurnRun).runId;
     this.turn = copyTurn(turn);
-    const { promise, resolve } = deferred<void>();
-    this.done = promise;
-    this.#resolveDone = resolve;
 
     const { onEnd, onError } = instance.startOptions as Pick<ChatsOptions, "onEnd" | "onError">;
     const ids = { chatId, turnId: turn.id };
@@ -108,9 +111,9 @@ export class OwnedRun {
 
   /**
    * Starts the first try, and sees the run to its end. Resolves once that try has started, or the run has failed to.
-   * @param left the facts that end the pause of the turn before, which `chat` does not have yet.
+   * @param ofTurnBefore the facts that end the pause of the turn before, which `chat` does not have yet.
    */
-  async start(lease: Lease, launcher: Launcher, chat: Snapshot, left: Addition[]): Promise<void> {
+  async start(lease: Lease, setup: RunSetup, chat: Snapshot, ofTurnBefore: Addition[]): Promise<void> {
     const { delivery } = this;
     this.#lease = lease;
     lease.onStop = () => void this.stop();
@@ -119,25 +122,22 @@ export class OwnedRun {
     };
     this.#instance.owned.set(this.runId, this);
 
-    const leftFacts = left.flatMap(({ facts }) => facts);
-    const source =
-      leftFacts.length > 0 ? withLatest(chat, addFacts(copyTurn(chat.latest as Turn), leftFacts)) : chat;
-    const tries = new Tries(source, this.turn);
-    const launching = { ...launcher, lease, delivery };
-    const trying: Trying = {
+    const tries = new Tries(withAdditions(chat, ofTurnBefore), this.turn);
+    const launchContext = { ...setup, lease, delivery };
+    const tryContext: TryContext = {
       lease,
       delivery,
       tries,
-      start: (input) => launch(launching, input, tries.factsOfAnswer()),
+      start: (input) => launch(launchContext, { input, factsOfAnswer: tries.factsOfAnswer() }),
     };
     try {
       const isResume = this.turn.runs.length > 1;
-      if (isResume) await launchResume(launching, chat);
-      else await trying.start(await tries.first());
+      if (isResume) await launchResume(launchContext, chat);
+      else await tryContext.start(await tries.first());
     } catch (thrown) {
       return this.#endUnstarted(toError(thrown));
     }
-    void this.#runToEnd(trying);
+    void this.#runToEnd(tryContext);
   }
 
   /** Resolves with whether the run ends as cancelled. */
@@ -151,19 +151,15 @@ export class OwnedRun {
     return isCancelled;
   }
 
-  async #runToEnd(trying: Trying): Promise<void> {
-    const ending = await tryUntilAnswered(trying);
+  async #runToEnd(tryContext: TryContext): Promise<void> {
+    const ending = await tryUntilAnswered(tryContext);
     await this.delivery.end(ending, (saving) => this.#finish(saving));
   }
 
   /** Ends a run that could not start, and tells the page that the calls which it was asked about have not run. */
   async #endUnstarted(error: Error): Promise<void> {
-    const { runs, lines } = this.turn;
-    const asked = runs.length > 1 ? interruptionsIn(lines.at(-1)).filter(({ inBrowser }) => !inBrowser) : [];
-    const notRun = asked.map(
-      (call): Line => [{ type: "tool_output", item: nameOf(call), status: "not_run" }],
-    );
-    const lastLines: Line[] = [...notRun, [maskedError("run_failed")]];
+    const lastLines: Line[] = [...notRunLines(this.turn), [maskedError("run_failed")]];
+    // A copy, since the lease adds later lines to the list that it is given.
     this.#lease.add({ type: "sent", lines: [...lastLines] });
     this.#lease.add({ type: "end", status: "failed", neverStarted: true });
     try {
@@ -183,7 +179,23 @@ export class OwnedRun {
     } finally {
       this.#lease.release();
       this.#instance.owned.delete(this.runId);
-      this.#resolveDone();
+      this.#done.resolve();
     }
   }
+}
+
+/** Returns a chat's turns, with these facts added to the latest. */
+function withAdditions(chat: Snapshot, additions: Addition[]): TurnSource {
+  const facts = additions.flatMap((addition) => addition.facts);
+  if (facts.length === 0) return chat;
+  const latest = copyTurn(chat.latest as Turn);
+  addFacts(latest, facts);
+  return withLatest(chat, latest);
+}
+
+/** For a resume that could not start: returns a line for each call that awaited approval, which says that it has not run. */
+function notRunLines(turn: Turn): Line[] {
+  if (turn.runs.length <= 1) return [];
+  const calls = interruptionsIn(turn.lines.at(-1)).filter(({ inBrowser }) => !inBrowser);
+  return calls.map((call) => [{ type: "tool_output", item: nameOf(call), status: "not_run" }]);
 }

@@ -1,5 +1,5 @@
 // Turns what one run of the SDK does into its turn's facts.
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextLoopTurn } from "node:timers/promises";
 import type { AgentInputItem, CallModelInputFilter, RunConfig } from "@openai/agents";
 import { maskedError } from "../../records/to-record.js";
 import type { Ending } from "../../run/outcome.js";
@@ -31,9 +31,9 @@ export interface RecorderOptions {
 /** A run's ending, with the calls that it has paused on. */
 type Ended = RunEnd & { approvals?: Pause["approvals"] };
 
-/** These show that the model has taken the request, but they reach the page only as lines, and have no effect. */
+/** The model's words. Another try may follow them as long as the page has been sent none: see `isUnanswered`. */
 const WORDS = new Set<RunEvent["type"]>(["text_delta", "reasoning_delta", "citation"]);
-/** These may come with a request that fails. */
+/** These come with a request that fails too, so they do not show that the model has begun to answer. */
 const BOOKKEEPING = new Set<RunEvent["type"]>(["step_start", "message_start", "model_request"]);
 
 /** Records one run of the SDK. Give `filter` to the SDK, and then call `watch`, `noteEnding` and `commit`. */
@@ -45,8 +45,10 @@ export class Recorder {
   readonly #isResumed: boolean;
   /** The pause that this run goes on from. */
   readonly #asked: Turn["asked"];
+  /** Resolves once `watch` has been called. The SDK can call `filter` before that. */
   readonly #watched = deferred<void>();
-  readonly #ended = deferred<Ended>();
+  /** Set by `noteEnding`. */
+  #ended!: Promise<Ended>;
   #run!: Run;
   #collectItems!: ReturnType<typeof itemCollector>;
   #hasRequested = false;
@@ -54,6 +56,7 @@ export class Recorder {
   #awaitsResponse = false;
   /** How many of the SDK's responses the turn has. */
   #responseCount = 0;
+  /** A call of `#saveCalls` is scheduled. */
   #isSaveDue = false;
   /** The page has been sent a part of the answer, or a tool has been called. */
   #isAnswered: boolean;
@@ -103,29 +106,32 @@ export class Recorder {
   /** Adds the run's last items. No try follows this run. */
   noteEnding(ending: Ending): void {
     if (!this.isUnanswered(ending)) this.#noteAnswered();
-    // If this throws, `commit` rejects.
-    this.#ended.resolve(new Promise((resolve) => resolve(this.#takeEnding(ending))));
-    this.#ended.promise.catch(() => {});
+    this.#ended = this.#takeEnding(ending);
+    // `commit` reports that error.
+    this.#ended.catch(() => {});
   }
 
   /** Saves the turn's end, with the pause if there is one. @param lastLine is unset if `map` has dropped it. */
   async commit(event: LastEvent, lastLine: string | undefined): Promise<void> {
-    const { approvals, ...end } = await this.#ended.promise;
-    const save = (line: Line | undefined, pause?: Pause) => {
-      if (line) this.#lease.add({ type: "sent", lines: [line] });
-      this.#lease.add({ type: "end", ...end, ...(pause ? { pause } : { abandoned: approvals }) });
-      return this.#lease.save();
-    };
+    const ended = await this.#ended;
     let pause: Pause | undefined;
     try {
       // A pause that `onEnd` or the log has turned into an error is never shown.
-      if (approvals && event.type === "completed")
-        pause = toPause(this.#run.result, approvals, this.#options.input);
+      if (ended.approvals && event.type === "completed") {
+        pause = toPause(this.#run.result, ended.approvals, this.#options.input);
+      }
     } catch (thrown) {
-      await save([maskedError("run_failed")]);
+      await this.#saveEnd(ended, [maskedError("run_failed")]);
       throw thrown;
     }
-    await save(lastLine && parseLine(lastLine), pause);
+    await this.#saveEnd(ended, lastLine ? parseLine(lastLine) : undefined, pause);
+  }
+
+  #saveEnd({ approvals, ...end }: Ended, lastLine: Line | undefined, pause?: Pause): Promise<void> {
+    if (lastLine) this.#lease.add({ type: "sent", lines: [lastLine] });
+    if (pause) this.#lease.add({ type: "end", ...end, pause });
+    else this.#lease.add({ type: "end", ...end, abandoned: approvals });
+    return this.#lease.save();
   }
 
   #onEvent({ type }: RunEvent): void {
@@ -156,12 +162,13 @@ export class Recorder {
 
   async #beforeRequest(request: Parameters<CallModelInputFilter>[0]): Promise<ModelData> {
     const { turn } = this.#lease;
+    // The first request of a new turn has nothing to wait for, since its message is saved.
     const hasStepBefore = this.#hasRequested || this.#isResumed;
     this.#hasRequested = true;
     if (hasStepBefore) {
       await this.#watched.promise;
       // By the next turn of the event loop, the SDK's stream has been read up to here.
-      await nextTurn();
+      await nextLoopTurn();
       this.#takeItems();
     }
     const input = withoutLooseReasoning(turn, request.modelData.input);
@@ -176,7 +183,7 @@ export class Recorder {
     return modelData;
   }
 
-  /** Adds the items that the SDK has made since the last call. */
+  /** Adds the items that the SDK has made since the last call. @param change gives the items to add in their place. */
   #takeItems(change = (items: AgentInputItem[]) => items): void {
     this.noteInputChecked();
     const items = this.#collectItems(this.#lease.turn.steps.at(-1));
@@ -188,15 +195,14 @@ export class Recorder {
     this.#lease.add({ type: "items", items: change(items) });
   }
 
-  #takeEnding(ending: Ending): Ended {
+  /** Does all of its work at once. It is async only so that an error is kept for `commit`. */
+  async #takeEnding(ending: Ending): Promise<Ended> {
     const { result } = this.#run;
     const { name: agent, outputGuardrails } = result.state.currentAgent;
     if (ending.status === "completed") {
       this.#takeItems();
       if (ending.event.interruptions.length === 0) return { status: "completed", agent };
-      // Approvals keep their ids until a decision has come.
-      const undecided = this.#asked?.decisions?.length ? [] : (this.#asked?.approvals ?? []);
-      return { status: "completed", agent, approvals: nameApprovals(ending.event, undecided) };
+      return { status: "completed", agent, approvals: nameApprovals(ending.event, this.#undecided()) };
     }
     const isGuarded = this.#options.hasRunnerOutputGuardrails || outputGuardrails.length > 0;
     if (isGuarded && mayBeCheckingOutput(result)) this.#takeItems((items) => this.#withoutAnswer(items));
@@ -207,6 +213,12 @@ export class Recorder {
       isBlocked: result.inputGuardrailResults.some(({ output }) => output.tripwireTriggered) || undefined,
       isWithdrawn: codeOf(ending.error) === "guardrail_tripped" || undefined,
     };
+  }
+
+  /** Returns the calls that keep their approval ids: those of the pause before, unless a decision has resumed it. */
+  #undecided(): Pause["approvals"] {
+    if (!this.#asked || this.#asked.decisions?.length) return [];
+    return this.#asked.approvals;
   }
 
   /** An answer that the output guardrails have not passed stays out of the history, be it a message or a tool's result. */

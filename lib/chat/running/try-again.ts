@@ -1,4 +1,4 @@
-// Tries a turn again, with less of its history each time, while its first request fails for what it may hold.
+// Tries a turn again with less of its history, for as long as that history may be why its first request fails.
 import type { AgentInputItem } from "@openai/agents";
 import type { Ending } from "../../run/outcome.js";
 import { codeOf, failureKindOf, providerFailureOf } from "../../sdk/error-codes.js";
@@ -9,7 +9,7 @@ import type { Lease } from "../journal/lease.js";
 import type { Delivery } from "./delivery.js";
 
 /** What it takes to try a turn again. */
-export interface Trying {
+export interface TryContext {
   lease: Lease;
   delivery: Delivery;
   tries: Tries;
@@ -21,31 +21,34 @@ export interface Trying {
  * @param firstEnding how the first try ended, if the latest is a later one.
  * @returns the run's ending, once no further try follows and the turn has all its facts but its end.
  */
-export async function tryUntilAnswered(trying: Trying, firstEnding?: Ending): Promise<Ending> {
-  const { delivery } = trying;
+export async function tryUntilAnswered(context: TryContext, firstEnding?: Ending): Promise<Ending> {
+  const { delivery } = context;
   const ending = await delivery.latestTry.run.ended;
   const first = firstEnding ?? ending;
   const failure = failureOf(ending);
   const isUnanswered = delivery.latestTry.recorder.isUnanswered(ending);
 
   if (failure && isUnanswered) {
-    // A loop would hold on to this try's error while the next runs, and an error can hold its whole request.
-    if (await startNext(failure, trying)) return tryUntilAnswered(trying, first);
-    return conclude(trying, delivery.haltBetweenTries() ?? first, failureOf(first));
+    // This recurses because a loop would keep this try's error during the next, and an error can hold its whole request.
+    const hasStarted = await startNext(failure, context);
+    if (hasStarted) return tryUntilAnswered(context, first);
+    const halted = delivery.haltBetweenTries();
+    return conclude(context, halted ?? first, failureOf(first));
   }
   // An outage hides whether a later try would have helped, so the turn fails as it would have without that try.
   const isOutage = isUnanswered && ending.status === "failed" && failureKindOf(ending.error) !== undefined;
-  return isOutage ? conclude(trying, first, failureOf(first)) : conclude(trying, ending, failure);
+  return isOutage ? conclude(context, first, failureOf(first)) : conclude(context, ending, failure);
 }
 
-function conclude({ delivery, lease }: Trying, ending: Ending, failure: Failure | undefined): Ending {
+/** Adds the run's last facts before its end, and returns `ending`. */
+function conclude({ delivery, lease }: TryContext, ending: Ending, failure: Failure | undefined): Ending {
   delivery.latestTry.recorder.noteEnding(ending);
   if (failure) lease.add({ type: "request_failed", ...failure });
   return ending;
 }
 
 /** Starts the try that follows a failed one. Resolves with false if there is none, or the run was halted meanwhile. */
-async function startNext(failure: Failure, { lease, delivery, tries, start }: Trying): Promise<boolean> {
+async function startNext(failure: Failure, { lease, delivery, tries, start }: TryContext): Promise<boolean> {
   delivery.latestTry.recorder.noteInputChecked();
   // Each try is a run of its own in the log, under the same id, so their records must not mix.
   await delivery.latestTry.logged;
