@@ -37,6 +37,8 @@ type Test = (part: ToolPart) => boolean;
 /** Deeper than any real chain of sub-agents, and shallow enough for the stack. */
 const MAX_DEPTH = 100;
 const TOP: Nesting = { depth: 0 };
+/** The position of a new part. A search that finds no part gives the same number. */
+const AT_END = -1;
 
 /** Applies one record. Returns where it has gone, or `undefined` if it was skipped and the draft is as it was. */
 export function addRecord(draft: Draft, record: LiveRecord): Placement | undefined {
@@ -74,7 +76,7 @@ function place(draft: Draft, record: LiveRecord, nesting: Nesting): Placement | 
     case "file":
       return addFile(draft, record);
     case "agent_updated":
-      return record.agent ? put(draft, -1, { type: "agent", name: record.agent.name }) : undefined;
+      return record.agent ? put(draft, AT_END, { type: "agent", name: record.agent.name }) : undefined;
     case "tool_call":
     case "tool_output":
     case "tool_progress":
@@ -84,7 +86,7 @@ function place(draft: Draft, record: LiveRecord, nesting: Nesting): Placement | 
   }
 }
 
-/** Puts a part at `position`, or at the end for the -1 of a search that has found nothing. */
+/** Puts a part in place of the one at `position`, or adds it for `AT_END`. */
 function put(draft: Draft, position: number, part: RunPart): Placement {
   if (position < 0) append(draft, part);
   else replace(draft, position, part);
@@ -99,7 +101,9 @@ function currentPart({ parts, earlier }: Draft): RunPart | undefined {
 function addDelta(draft: Draft, type: "text" | "reasoning", delta: unknown): Placement | undefined {
   if (typeof delta !== "string" || !delta) return undefined;
   const current = currentPart(draft);
-  if (current?.type !== type) return put(draft, -1, type === "text" ? newText(delta) : { type, text: delta });
+  if (current?.type !== type) {
+    return put(draft, AT_END, type === "text" ? newText(delta) : { type, text: delta });
+  }
   const part = editable(draft, current);
   part.text += delta;
   return put(draft, draft.parts.length - 1, part);
@@ -107,7 +111,7 @@ function addDelta(draft: Draft, type: "text" | "reasoning", delta: unknown): Pla
 
 function startMessage(draft: Draft, phase: MessagePhase | undefined): Placement {
   const current = currentPart(draft);
-  if (current?.type !== "text" || current.text !== "") return put(draft, -1, newText("", phase));
+  if (current?.type !== "text" || current.text !== "") return put(draft, AT_END, newText("", phase));
   if (current.phase === phase) return { part: current };
   return put(draft, draft.parts.length - 1, { ...newText("", phase), citations: current.citations });
 }
@@ -124,7 +128,7 @@ function addFile(
   { type, mediaType, filename, callId, url }: FileRecord,
 ): Placement | undefined {
   if (typeof url !== "string") return undefined;
-  return put(draft, -1, { type, mediaType, ...(filename && { filename }), callId, url });
+  return put(draft, AT_END, { type, mediaType, ...(filename && { filename }), callId, url });
 }
 
 function addToolRecord(draft: Draft, record: ToolRecord, nesting: Nesting): Placement | undefined {

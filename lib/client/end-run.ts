@@ -23,7 +23,7 @@ export type LastRecord = PausedRecord | CompletedRecord | ErrorRecord;
 export type Question = PausedRecord["interruptions"][number];
 
 /** What a run's last record adds up to. */
-export interface RunEnd {
+export interface EndedRun {
   view: RunView;
   /** The parts of `view` that the run has paused for, in the record's order. */
   questions: Map<ToolPart, Question>;
@@ -40,7 +40,7 @@ export function isLastRecord(record: { type: string } | undefined): record is La
 }
 
 /** Applies a run's last record to its parts. */
-export function endRun({ parts: running, earlier }: Draft, record: LastRecord): RunEnd {
+export function endRun({ parts: running, earlier }: Draft, record: LastRecord): EndedRun {
   if (record.type === "error") {
     const view = failRun({ status: "running", parts: running, earlier }, readErrorRecord(record));
     if (record.usage) view.usage = record.usage;
@@ -138,7 +138,7 @@ function withStatuses(parts: RunPart[], calls: CompletedRecord["toolCalls"]): Ru
 function withQuestions(
   running: RunPart[],
   record: PausedRecord | CompletedRecord,
-): { parts: RunPart[]; questions: RunEnd["questions"] } {
+): { parts: RunPart[]; questions: EndedRun["questions"] } {
   const asked = callsIn<Question>(record.interruptions);
   if (asked.length === 0) return { parts: settle(running), questions: new Map() };
 
@@ -151,7 +151,7 @@ function withQuestions(
   const unsent: ToolPart[] = [];
   const hasGoneOn = record.type === "paused";
   const replacements = new Map<RunPart, ToolPart>();
-  const questions: RunEnd["questions"] = new Map();
+  const questions: EndedRun["questions"] = new Map();
   for (const question of asked) {
     const found = candidates.get(keyOf(question))?.pop();
     const part = found ?? newTool(question);

@@ -18,7 +18,7 @@ export interface ReadOptions {
 }
 
 /** The records of one chunk, or a change of the connection. */
-export type Batch = RunOutputRecord[] | "reconnecting" | "reconnected";
+export type ReadBatch = RunOutputRecord[] | "reconnecting" | "reconnected";
 
 /** How long a source that stays open after the run's last record is watched for the records of another run. */
 const WAIT_FOR_END_MS = 1000;
@@ -36,7 +36,7 @@ export function readBatches(source: RunOutputSource, options: ReadOptions) {
   if (signal?.aborted) stop();
   else signal?.addEventListener("abort", stop);
 
-  async function* batches(): AsyncGenerator<Batch, void> {
+  async function* batches(): AsyncGenerator<ReadBatch, void> {
     try {
       let parser = new RecordParser(maxLineLength, connection.after ?? 0);
       for (;;) {
@@ -53,20 +53,23 @@ export function readBatches(source: RunOutputSource, options: ReadOptions) {
           yield records;
         }
         if (error) throw error;
-        if (chunk !== undefined) continue;
-
-        if (!resume) throw truncated(connection.cause);
-        yield "reconnecting";
-        const isReopened = await connection.reopen(resume, parser.known);
-        if (!isReopened) throw truncated(connection.cause);
-        yield "reconnected";
-        parser = new RecordParser(maxLineLength, connection.after ?? parser.known, parser.known);
+        if (chunk === undefined) parser = yield* reconnect(parser);
       }
     } catch (thrown) {
       if (!hasLeft) throw thrown;
     } finally {
       stop();
     }
+  }
+
+  /** Opens the next connection after a cut, and returns the parser that goes on with it. */
+  async function* reconnect({ known }: RecordParser): AsyncGenerator<ReadBatch, RecordParser> {
+    if (!resume) throw truncated(connection.cause);
+    yield "reconnecting";
+    const isReopened = await connection.reopen(resume, known);
+    if (!isReopened) throw truncated(connection.cause);
+    yield "reconnected";
+    return new RecordParser(maxLineLength, connection.after ?? known, known);
   }
 
   return {

@@ -79,6 +79,7 @@ function tell(
 ): void {
   if (record.type === "step_start") endStep(agent);
   if (record.type === "model_request") agent.listener.modelRequest(record);
+  // The records above have no part in a view. Any other that the reducer has skipped is not passed on.
   if (!placement) return;
 
   switch (record.type) {

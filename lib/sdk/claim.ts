@@ -5,7 +5,7 @@ import type { StreamedRun } from "./events.js";
 import { checkMembers } from "./private-members.js";
 
 /**
- * Takes the stream's lock for good, so that a second adapter is refused instead of seeing an empty run.
+ * Takes the stream's lock for good, so that a second reader is refused instead of seeing an empty run.
  * @throws TypeError if `result` is not a streamed result, or already has a reader.
  * @throws an `UnsupportedSdkError` if its SDK lacks a member that we need. The run is then cancelled.
  */

@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as nextLoopTurn } from "node:timers/promises";
 import type { AgentInputItem, RunItem, RunMessageOutputItem, RunToolApprovalItem } from "@openai/agents";
 import type { ResumedBoundary } from "../wire/records.js";
 import { nameOf, type ToolCall } from "../wire/tool-calls.js";
@@ -17,25 +17,25 @@ import type { ToolTracker } from "./tools/tool-tracker.js";
  * before a resume and drops its queue on an abort, and a handoff's input filter erases items from `newItems`.
  */
 export class StateItems {
-  /** The items that the run had when it was adapted: from before a pause, or because it was adapted late. */
+  /** The items that the run had when we began to read it: from before a pause, or because we began late. */
   readonly atStart: RunItem[];
   readonly #result: StreamedRun;
-  /** The run goes on from a pause, so `atStart` has been reported by the adapter of an earlier run. */
+  /** The run goes on from a pause, so `atStart` has been reported as part of an earlier run. */
   #isResumed: boolean;
-  /** The stream's backlog has been read whole, so whatever of `atStart` it lacked came before a pause. */
+  /** The events that waited in the stream at our start are read, so whatever of `atStart` they lacked came before a pause. */
   #hasReadBacklog = false;
   readonly #interruptions: RunToolApprovalItem[];
-  /** The run had been cancelled or had failed before it was adapted, so its stream gives nothing. */
-  readonly #wasDead: boolean;
+  /** The run had been cancelled or had failed before we began to read it, so its stream gives nothing. */
+  readonly #hadStoppedAtStart: boolean;
 
   constructor(result: StreamedRun) {
     this.#result = result;
     this.atStart = itemsInState(result);
     this.#interruptions = result.interruptions;
     this.#isResumed = this.#interruptions.length > 0;
-    this.#wasDead = result.cancelled || result.error !== null;
-    if (this.atStart.length === 0 || this.#wasDead) return;
-    void nextTurn().then(() => {
+    this.#hadStoppedAtStart = result.cancelled || result.error !== null;
+    if (this.atStart.length === 0 || this.#hadStoppedAtStart) return;
+    void nextLoopTurn().then(() => {
       this.#hasReadBacklog = !result.cancelled;
     });
   }
@@ -51,7 +51,7 @@ export class StateItems {
       // A run that has already come to a pause of its own also has interruptions, but it is over.
       // `completed` wins the race only if it has settled by now.
       const isGoing = await Promise.race([completed, true]).catch(() => false);
-      this.#isResumed = isGoing === true || this.#wasDead;
+      this.#isResumed = isGoing === true || this.#hadStoppedAtStart;
     }
     if (this.#isResumed) this.#announceResume(translator);
     if (checking) await checking;
@@ -107,8 +107,9 @@ export class StateItems {
     for (const item of items) {
       if (isAssistantMessage(item.rawItem)) {
         messageCount++;
-        if (emitsText && messageCount > model.messageCount)
+        if (emitsText && messageCount > model.messageCount) {
           recoverMessage(translator, item as RunMessageOutputItem);
+        }
       } else if (!known.has(identify(item))) {
         known.add(identify(item));
         tools.add(item);
@@ -120,10 +121,10 @@ export class StateItems {
     for (const { usage } of lostResponses) model.recoverResponse(usage);
   }
 
-  /** Returns whether the stream has dropped the events from before the run was adapted. */
+  /** Returns whether the stream has dropped the events from before we began to read it. */
   #hasLostBacklog(): boolean {
     if (this.#isResumed) return false;
-    return this.#wasDead || (this.#result.cancelled && !this.#hasReadBacklog);
+    return this.#hadStoppedAtStart || (this.#result.cancelled && !this.#hasReadBacklog);
   }
 }
 

@@ -89,7 +89,7 @@ export class Delivery {
     this.#try = { run, recorder, logged: logged.promise };
     recorder.watch(run);
     void reading.finish();
-    // The try before this one is done with. `finish` has set `run.handled`, but this try's `onEnd` comes later.
+    // The log's `close` need no longer wait for the try before. For this one it waits until `end` has called `onEnd`.
     this.#handled.resolve();
     this.#handled = deferred();
     run.handled = this.#handled.promise;
@@ -152,8 +152,10 @@ export class Delivery {
       this.fail(error);
       // A run that had failed already keeps its own error. One that was only stopped reports this one.
       const hasOwnError = event.type === "error" && codeOf(event.error) !== "run_aborted";
-      if (!hasOwnError)
-        line = this.#encode(toLastEvent({ status: "failed", error }, run.sdk.usage, emitUsage));
+      if (!hasOwnError) {
+        const failed = toLastEvent({ status: "failed", error }, run.sdk.usage, emitUsage);
+        line = this.#encode(failed);
+      }
     }
     if (line !== undefined) this.lines.push(line);
     this.#close();

@@ -6,7 +6,7 @@ import { inputOfPause } from "../history/history.js";
 import type { Lease } from "../journal/lease.js";
 import type { Snapshot } from "../journal/snapshot.js";
 import { type ChatRunOptions, isAgent, type Settings } from "../options.js";
-import type { Turn, TurnRun } from "../turns/facts.js";
+import { lastRun, type Turn } from "../turns/facts.js";
 import type { Delivery } from "./delivery.js";
 import { answeredState, type Pause } from "./pause.js";
 import { Recorder, type RecorderOptions } from "./recorder.js";
@@ -57,7 +57,7 @@ export async function chooseSetup(
 export async function launchResume(launchContext: LaunchContext, chat: Snapshot): Promise<void> {
   const { sdk, agent, runOptions, lease } = launchContext;
   const { turn } = lease;
-  const { decisions, results } = turn.runs.at(-1) as TurnRun;
+  const { decisions, results } = lastRun(turn);
   const input = await inputOfPause(chat, turn);
   // The recorder compares the turn's steps with the SDK's items, so they must have their real values.
   const loaded = await chat.load({ pause: chat.latest?.end?.pause as Pause, steps: turn.steps });
@@ -85,7 +85,7 @@ export async function launch(
   const signal = delivery.isHalted ? AbortSignal.abort() : runOptions.signal;
   const options = { ...runOptions, signal, callModelInputFilter: recorder.filter, stream: true } as const;
   const start = () => (runner ?? sdk).run(agent, state ?? input, options);
-  const { results = [] } = lease.turn.runs.at(-1) as TurnRun;
+  const { results = [] } = lastRun(lease.turn);
   const result = await withPageResults(results, start, state?.getInterruptions());
   delivery.read(result, recorder);
 }

@@ -13,7 +13,7 @@ import { type Addition, type Appended, appendTo } from "../journal/append.js";
 import { holdLease, type Lease } from "../journal/lease.js";
 import type { Snapshot } from "../journal/snapshot.js";
 import type { ChatRunOptions, ChatsOptions, Settings } from "../options.js";
-import { addFacts, copyTurn, emptyTurn, type Fact, type Turn, type TurnRun } from "../turns/facts.js";
+import { addFacts, copyTurn, emptyTurn, type Fact, isResumed, lastRun, type Turn } from "../turns/facts.js";
 import { interruptionsIn, type Line } from "../turns/turn-lines.js";
 import { Delivery } from "./delivery.js";
 import { chooseSetup, launch, launchResume, type RunSetup } from "./launch.js";
@@ -90,7 +90,7 @@ export class OwnedRun {
 
   constructor(instance: Instance, { chatId, turn, meta }: { chatId: string; turn: Turn; meta: unknown }) {
     this.#instance = instance;
-    this.runId = (turn.runs.at(-1) as TurnRun).runId;
+    this.runId = lastRun(turn).runId;
     this.turn = copyTurn(turn);
 
     const { onEnd, onError } = instance.startOptions as Pick<ChatsOptions, "onEnd" | "onError">;
@@ -131,8 +131,7 @@ export class OwnedRun {
       start: (input) => launch(launchContext, { input, factsOfAnswer: tries.factsOfAnswer() }),
     };
     try {
-      const isResume = this.turn.runs.length > 1;
-      if (isResume) await launchResume(launchContext, chat);
+      if (isResumed(this.turn)) await launchResume(launchContext, chat);
       else await tryContext.start(await tries.first());
     } catch (thrown) {
       return this.#endUnstarted(toError(thrown));
@@ -193,9 +192,9 @@ function withAdditions(chat: Snapshot, additions: Addition[]): TurnSource {
   return withLatest(chat, latest);
 }
 
-/** For a resume that could not start: returns a line for each call that awaited approval, which says that it has not run. */
+/** For a resume that could not start: returns a `not_run` line for each call that awaited approval. */
 function notRunLines(turn: Turn): Line[] {
-  if (turn.runs.length <= 1) return [];
+  if (!isResumed(turn)) return [];
   const calls = interruptionsIn(turn.lines.at(-1)).filter(({ inBrowser }) => !inBrowser);
   return calls.map((call) => [{ type: "tool_output", item: nameOf(call), status: "not_run" }]);
 }

@@ -12,7 +12,7 @@ import { deferred } from "../../store/deferred.js";
 import { cleanItems } from "../history/clean-items.js";
 import { isResult, withNotes } from "../history/items.js";
 import type { Lease } from "../journal/lease.js";
-import type { Fact, RunEnd, Turn } from "../turns/facts.js";
+import { type Fact, isResumed, type RunEnd, type Turn } from "../turns/facts.js";
 import { type Line, parseLine } from "../turns/turn-lines.js";
 import { nameApprovals, type Pause, toPause } from "./pause.js";
 import { itemCollector, lacksResults, withoutLooseReasoning } from "./step-items.js";
@@ -65,7 +65,7 @@ export class Recorder {
   constructor(lease: Lease, options: RecorderOptions) {
     this.#lease = lease;
     this.#options = options;
-    this.#isResumed = lease.turn.runs.length > 1;
+    this.#isResumed = isResumed(lease.turn);
     this.#isAnswered = this.#isResumed;
     this.#asked = lease.turn.asked;
     this.filter = (request) => this.#beforeRequest(request);

@@ -39,7 +39,7 @@ export class OpenCall {
   item: RunItem | undefined;
   /** Unset if the start was not seen. */
   startedAt: number | undefined;
-  /** The SDK's word that the tool has returned or thrown, with the text of either. */
+  /** Set once the SDK's end hook says that the tool has returned or thrown. It has the text of either. */
   end: CallEnd | undefined;
   readonly #host: CallHost;
   #stage: ToolStage | undefined;

@@ -28,28 +28,31 @@ interface WaitingCall {
   agent: string | undefined;
 }
 
-/** The table of a run's open calls. It matches outputs to calls, one item at a time. */
+/**
+ * The table of a run's open calls. It matches outputs to calls, one item at a time.
+ * @typeParam TProgress what the user of the table keeps for each call that is under way, such as an `OpenCall`.
+ */
 export class ToolPairing<TProgress = never> {
   /** Every call so far, in call order. */
   readonly calls: ExtractedToolCall[] = [];
   /** By `queueOf`, oldest first. */
   readonly #waiting = new Map<string, WaitingCall[]>();
-  /** By `idOf`: what follows a call that is under way, from before its item exists. */
+  /** By `idOf`: the progress of each call that is under way, from before its item exists. */
   readonly #progress = new Map<string, TProgress>();
   /** Each handoff's agent and call id. */
   readonly #handoffs = new Set<string>();
 
-  /** What follows each call that is under way. */
+  /** The progress of each call that is under way. */
   get underWay(): TProgress[] {
     return [...this.#progress.values()];
   }
 
-  /** Returns what follows a call, if it is under way. */
+  /** Returns the progress of a call, if it is under way. */
   progressOf(name: ToolCallName): TProgress | undefined {
     return this.#progress.get(idOf(name));
   }
 
-  /** Sets what follows a call, or with `undefined` says that it is no longer under way. */
+  /** Sets the progress of a call, or with `undefined` says that it is no longer under way. */
   setProgress(name: ToolCallName, progress: TProgress | undefined): void {
     if (progress === undefined) this.#progress.delete(idOf(name));
     else this.#progress.set(idOf(name), progress);

@@ -28,7 +28,7 @@ export class ToolTracker {
   /** The ids of the calls whose arguments did not fit their schema, in any run of those agents. */
   readonly #invalidArguments = new Set<string>();
 
-  /** @param stored the items that the run had before it was adapted: an output may come without its call. */
+  /** @param stored the items that the run had before we began to read it: an output may come without its call. */
   constructor(host: CallHost, stored: RunItem[]) {
     this.#host = host;
     for (const item of stored) {
@@ -126,7 +126,7 @@ export class ToolTracker {
 
   #isHandoff(agent: AnyAgent, { name }: ToolCallName): boolean {
     if (agent.tools.some((tool) => tool.name === name)) return isHandoff(name, agent);
-    // The stream of a run that is adapted late begins with an earlier agent's events.
+    // The stream of a run that we began to read late begins with an earlier agent's events.
     return [...this.#agents.keys()].some((speaker) => isHandoff(name, speaker));
   }
 
@@ -151,7 +151,7 @@ export class ToolTracker {
       call.close(true);
       this.#completeOutput(event, call);
     } else if (event.item.kind === "function" && event.status !== "not_run") {
-      // A call that a sub-agent resumes is rebuilt where no adapter can see it, so its output is the first word of it.
+      // A call that a sub-agent resumes is rebuilt where we cannot see it, so we first hear of it by its output.
       new OpenCall(nameOf(event.item), this.#host).advance("finished");
     }
     this.reported.set(item, event.status);
