@@ -4,7 +4,7 @@ export const MAX_DELAY_MS = 2 ** 31 - 1;
 const FIRST_PAUSE_MS = 100;
 
 /** What to try, and how to wait between the tries. */
-export interface Tries<T> {
+export interface Attempts<T> {
   /** Resolves with `undefined` to be tried again. */
   tryOnce(): Promise<T | undefined>;
   /** Waits before the next try, for about `ms`. It can reject, to end the tries. */
@@ -15,7 +15,7 @@ export interface Tries<T> {
 }
 
 /** Tries until there is a result or an error, with ever longer pauses. All of the client's retries go through this. */
-export async function keepTrying<T>(tries: Tries<T>): Promise<T> {
+export async function keepTrying<T>(tries: Attempts<T>): Promise<T> {
   let result: T | undefined;
   for (let failures = tries.failures ?? 0; result === undefined; failures++) {
     if (failures > 0) await tries.pause(pauseAfter(failures, tries.longestPauseMs));
