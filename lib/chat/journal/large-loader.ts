@@ -43,15 +43,17 @@ export function largeLoader(journal: Journal, incarnation: string | undefined): 
   }
 
   async function readWhole(from: number, to: number, tags: string[]): Promise<JournalPage> {
-    for (let repeats = 0; ; repeats++) {
-      const page = await journal.read(from, to, tags);
-      const isSameChat = page !== undefined && page.incarnation === incarnation;
-      if (isSameChat && page.length >= to && !page.tags.includes(undefined)) return page;
-      if (repeats < REPEAT_AFTER_MS.length) await sleep(REPEAT_AFTER_MS[repeats]);
-      else if (isSameChat)
-        throw new Error(`The chat at ${journal.key} has lost a file or another large value.`);
-      else throw new StaleRead();
+    const isWhole = (page: JournalPage) =>
+      page.incarnation === incarnation && page.length >= to && !page.tags.includes(undefined);
+    let page = await journal.read(from, to, tags);
+    for (const delayMs of REPEAT_AFTER_MS) {
+      if (page && isWhole(page)) break;
+      await sleep(delayMs);
+      page = await journal.read(from, to, tags);
     }
+    if (!page || page.incarnation !== incarnation) throw new StaleRead();
+    if (!isWhole(page)) throw new Error(`The chat at ${journal.key} has lost a file or another large value.`);
+    return page;
   }
 
   function add({ digest, value }: LargeEntry): void {
