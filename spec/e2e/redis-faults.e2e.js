@@ -5,6 +5,8 @@ import { createClientPool } from "redis";
 import { openRunLog, toSseResponse } from "run-output-stream";
 import { uiMessages } from "run-output-stream/ai-sdk";
 import { createRedisRunStore } from "run-output-stream/redis";
+import { RedisWriter } from "../../dist/store/redis/redis-writer.js";
+import { keysOf } from "../../dist/store/redis/scripts.js";
 import { checkAtOnce } from "../support/check-at-once.js";
 import { ALL, collect, drain, ofType, rejection, sink, textOf, until } from "../support/observe.js";
 import { startProxy, startRedis } from "../support/redis.js";
@@ -238,6 +240,17 @@ describe("the Redis store under faults", () => {
     await pool.connect();
     defer(() => pool.destroy());
     expect(() => createRedisRunStore(pool)).to.throw(TypeError, "pool");
+  });
+
+  it("does not store the error of an owner that gives up during a repair as one of the run's records", async () => {
+    const keys = keysOf("a");
+    const run = ({ source }, _keys, args) => redis.eval(source, { keys, arguments: args });
+    const writer = new RedisWriter({ connections: { run, leaseMs: 60_000 }, keys, token: "t" }, 60_000);
+    await writer.create();
+    const repairing = rejection(writer.repair({ text: '{"type":"text_delta","delta":"a"}\n', count: 1 }));
+    writer.abandon({ text: '{"type":"error"}\n', count: 1 });
+    await repairing;
+    expect((await redis.xRange(keys[0], "-", "+")).map(({ id }) => id)).to.deep.equal(["0-1"]);
   });
 
   it("holds to one sequence, one ending and a true cancel while connections are cut, frozen and restarted at random", async () => {

@@ -75,12 +75,12 @@ export class LeasedRun implements RunWriter {
 
   /** Tells only this process's followers. The lease runs out, and those elsewhere end the run as lost. */
   abandon(last: Lines): void {
-    this.#writer.copy.append(last, true);
+    this.#writer.abandon(last);
   }
 
   async discard(last: Lines): Promise<void> {
     this.#release();
-    this.#writer.copy.append(last, true);
+    this.#writer.abandon(last);
     // If this fails, the id stays in use as a lost run's.
     await this.#writer.discard().catch(() => {});
   }

@@ -28,6 +28,7 @@ export class RedisWriter {
   readonly #leaseMs: string;
   readonly #keepMs: string;
   readonly #later: Later;
+  #isAbandoned = false;
 
   constructor(run: RedisRun, keepMs: number, later: Later) {
     this.#run = run;
@@ -41,6 +42,12 @@ export class RedisWriter {
     const { connections, keys, token } = this.#run;
     const reply = await connections.run(CREATE, keys, [token, this.#leaseMs, this.#keepMs]);
     return reply === 1;
+  }
+
+  /** Ends the copy on a line that Redis must not get. A repair that is under way would send it as a live record. */
+  abandon(last: Lines): void {
+    this.#isAbandoned = true;
+    this.copy.append(last, true);
   }
 
   /** Frees the id. */
@@ -89,6 +96,7 @@ export class RedisWriter {
   async #resendCopy(stored: number): Promise<number> {
     let position = stored;
     for (;;) {
+      if (this.#isAbandoned) throw new Error("Its owner has given it up.");
       const lines = this.copy.linesAfter(position);
       if (!lines || (await this.#send(position, lines, false)) !== 1) return position;
       position += lines.count;
