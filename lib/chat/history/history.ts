@@ -46,7 +46,8 @@ export function withLatest(chat: Snapshot, latest: Turn): TurnSource {
     load: chat.load,
     sizeOf: chat.sizeOf,
     turn: async (number) => (number === latest.number ? latest : chat.turn(number)),
-    newestFirst: (last) => (last === latest.number ? newestFirstFrom(chat, latest) : chat.newestFirst(last)),
+    newestFirst: (last, expected) =>
+      last === latest.number ? newestFirstFrom(chat, latest, expected) : chat.newestFirst(last, expected),
   };
 }
 
@@ -55,9 +56,9 @@ function concernsTurn(omission: Omission, { number }: Turn): boolean {
   return omission.parts?.some((part) => part.turn === number) ?? false;
 }
 
-async function* newestFirstFrom(chat: Snapshot, latest: Turn): AsyncIterable<Turn> {
+async function* newestFirstFrom(chat: Snapshot, latest: Turn, expected: number): AsyncIterable<Turn> {
   yield latest;
-  yield* chat.newestFirst(latest.parent);
+  yield* chat.newestFirst(latest.parent, Math.max(expected - 1, 1));
 }
 
 /** Release 0.4 counted every turn towards the limit, and left out what it had set aside. */

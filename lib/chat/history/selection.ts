@@ -13,7 +13,7 @@ export const MAX_HISTORY_SIZE = 64 * 2 ** 20;
 /** What is read of a chat to make its history. */
 export interface TurnSource extends Pick<Snapshot, "load" | "sizeOf"> {
   turn(number: number): Promise<Turn | undefined>;
-  newestFirst(last: number): AsyncIterable<Turn>;
+  newestFirst(last: number, expected: number): AsyncIterable<Turn>;
 }
 
 /** The items that a request has of one turn. */
@@ -106,7 +106,7 @@ async function readEarlier(
   let room = own.maxHistoryTurns ?? Infinity;
   let startsAfter = own.parent;
   const isDone = () => room === 0 || startsAfter <= lastTurnOmitted(without);
-  const newestFirst = isDone() ? [] : source.newestFirst(own.parent);
+  const newestFirst = isDone() ? [] : source.newestFirst(own.parent, room);
   for await (const turn of newestFirst) {
     const parts = partsByTurn.get(turn.number);
     const items = parts ? turnItems(turn, parts) : wholeItems(turn);

@@ -34,7 +34,7 @@ export async function findUnaccepted(source: TurnSource, own: Turn): Promise<Una
 async function readSinceAnswer(source: TurnSource, own: Turn): Promise<Turn[]> {
   const turns = [own];
   if (own.isEarlierAccepted) return turns;
-  for await (const turn of source.newestFirst(own.parent)) {
+  for await (const turn of source.newestFirst(own.parent, 1)) {
     if (turn.number <= lastTurnOmitted(own.leftOut.forGood)) break;
     turns.push(turn);
     if (turn.answered || turn.isEarlierAccepted) break;

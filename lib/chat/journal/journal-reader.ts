@@ -105,10 +105,15 @@ function rangesAround(from: number, to: number, skipped: number[]): [from: numbe
   return ranges;
 }
 
+/** This adds to the turn and does not spread it: V8 is several times slower at adding fields to a spread copy. */
+function emptyStoredTurn(number: number): StoredTurn {
+  return Object.assign(emptyTurn(number), { shared: [] });
+}
+
 function toTurns(entries: FactsEntry[]): StoredTurn[] {
   const turns: StoredTurn[] = [];
   for (const entry of entries) {
-    if (turns.at(-1)?.number !== entry.turn) turns.push({ ...emptyTurn(entry.turn), shared: [] });
+    if (turns.at(-1)?.number !== entry.turn) turns.push(emptyStoredTurn(entry.turn));
     addEntry(turns.at(-1) as StoredTurn, entry);
   }
   return turns;

@@ -11,8 +11,8 @@ import type { CachedChat, TurnCache } from "./turn-cache.js";
 
 export type { StoredTurn };
 
-/** How many turns `newestFirst` reads at first. Each further read takes twice as many. */
-const FIRST_PAGE = 16;
+/** The most turns that `newestFirst` reads at first. Each further read takes twice as many as the one before. */
+const LARGEST_FIRST_PAGE = 256;
 
 /**
  * A chat at one moment. Its turns have placeholders for their large values, and must not be changed.
@@ -31,8 +31,11 @@ export interface Snapshot extends Pick<JournalReader, "count" | "largeCount" | "
   range(first: number, last: number): Promise<StoredTurn[]>;
   /** Resolves with the newest `limit` turns that pass `counts`, of the branch that ends on turn `last`, oldest first. */
   branch(last: number, limit: number, counts?: (turn: Turn) => boolean): Promise<StoredTurn[]>;
-  /** Yields the turns of the branch that ends on turn `last`. It reads them in pages, for a caller that may stop early. */
-  newestFirst(last: number): AsyncIterable<StoredTurn>;
+  /**
+   * Yields the turns of the branch that ends on turn `last`. It reads them in pages, for a caller that may stop early.
+   * @param expected how many turns the caller is likely to take, at least 1.
+   */
+  newestFirst(last: number, expected: number): AsyncIterable<StoredTurn>;
   /** Resolves with plain data that has the real values in place of its placeholders. It reads only those. */
   load<T>(value: T): Promise<T>;
   /** Returns about how many characters of JSON `load` would give. It reads nothing. */
@@ -88,8 +91,9 @@ export async function openSnapshot(
     return found.reverse();
   }
 
-  async function* newestFirst(last: number) {
-    for (let next = last, pageSize = FIRST_PAGE; next > 0; pageSize *= 2) {
+  async function* newestFirst(last: number, expected: number) {
+    let next = last;
+    for (let pageSize = Math.min(expected, LARGEST_FIRST_PAGE); next > 0; pageSize *= 2) {
       const page = await branch(next, pageSize);
       next = (page[0] as StoredTurn).parent;
       yield* page.reverse();

@@ -82,7 +82,7 @@ export type Fact =
 /** One model request, with its response and its tools' results. */
 export interface Step {
   /** Unset until the response is whole. */
-  items?: AgentInputItem[];
+  items?: AgentInputItem[] | undefined;
   /** How many of the turn's lines precede it. */
   after: number;
   /** A handoff's input filter has kept results of the step before out of this step's request. */
@@ -236,7 +236,9 @@ function addAnswers(turn: Turn, answers: Answers, ending: PauseEnding): void {
 /** Replaces the step, since a copy of the turn may share it. */
 function changeLastStep({ steps }: Turn, change: (step: Step) => Partial<Step>): void {
   const step = steps.pop();
-  if (step) steps.push({ ...step, ...change(step) });
+  if (!step) return;
+  const { after, isFiltered, rejected, items } = step;
+  steps.push(Object.assign({ after, isFiltered, rejected, items }, change(step)));
 }
 
 /** Format 2 wrote turn 3's message as `"3"`, the results of its first step as `"3.0"`, and its files as `"3+"`. */
