@@ -18,9 +18,9 @@ const BACKSLASH_OR_HALF_PAIR = /\\\\|\\ud[89a-f][0-9a-f]{2}/g;
  */
 export function encodeValue(value: unknown, depth: number): string | undefined {
   try {
-    // toPlain copies the value, which most values do not need.
-    const plain = isPlain(value, depth) ? value : toPlain(value, depth);
-    const json: string | undefined = JSON.stringify(plain);
+    // Most values need no copy, and their JSON need not be searched.
+    if (isPlain(value, depth)) return JSON.stringify(value);
+    const json: string | undefined = JSON.stringify(toPlain(value, depth));
     return json && replaceHalfPairs(json);
   } catch (error) {
     // A RangeError is a string past the engine's limit. Anything else is a getter that threw only when read again.
@@ -56,7 +56,7 @@ export function isContainer(value: unknown): value is Record<string, unknown> {
   return isLiteral && typeof (value as { toJSON?: unknown }).toJSON !== "function";
 }
 
-/** Returns whether `JSON.stringify` would write the value just as it writes the copy from `toPlain`. */
+/** Returns whether `JSON.stringify` writes the value rightly: it needs no conversion, and its text is well-formed. */
 function isPlain(root: unknown, rootDepth: number): boolean {
   let objects = 0;
   const check = (value: unknown, depth: number): boolean => {
@@ -72,7 +72,7 @@ function isPlain(root: unknown, rootDepth: number): boolean {
       return true;
     }
     for (const key in value) {
-      if (!check(value[key], depth + 1)) return false;
+      if (!key.isWellFormed() || !check(value[key], depth + 1)) return false;
     }
     return true;
   };
@@ -84,6 +84,7 @@ function isPlain(root: unknown, rootDepth: number): boolean {
 }
 
 function isJsonPrimitive(value: unknown): boolean {
+  if (typeof value === "string") return value.isWellFormed();
   return typeof value !== "bigint" && typeof value !== "function" && typeof value !== "symbol";
 }
 

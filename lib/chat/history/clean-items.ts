@@ -1,4 +1,3 @@
-/// <reference lib="es2024.string" />
 import type { AgentInputItem } from "@openai/agents";
 
 type Item = AgentInputItem;
