@@ -1,13 +1,15 @@
 import { parseAfter } from "../lines/stored-run.js";
-import { checkRequest, refusal } from "../protocols/requests.js";
+import { refusal } from "../protocols/refusal.js";
+import { checkRequest } from "../protocols/requests.js";
 import type { AnyAgent } from "../sdk/events.js";
 import type { Chats } from "./api.js";
 import { nextHistory } from "./history/history.js";
 import { importedTurns } from "./history/imports.js";
 import { appendTo } from "./journal/append.js";
+import type { StoredTurn } from "./journal/entries.js";
 import { movingFormat1 } from "./journal/format-1/move.js";
 import { openJournal } from "./journal/journal.js";
-import type { Snapshot, StoredTurn } from "./journal/snapshot.js";
+import type { Snapshot } from "./journal/snapshot.js";
 import { TURN_TAGS } from "./journal/tags.js";
 import { withChat } from "./journal/with-chat.js";
 import {

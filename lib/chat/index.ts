@@ -1,10 +1,10 @@
+export type { Refusal } from "../protocols/refusal.js";
 export type {
   ChatMessage,
   ChatRequest,
   ChatTurn,
   Decision,
   PageResult,
-  Refusal,
   RefusalCode,
 } from "../protocols/requests.js";
 export type { Chats, TurnsOptions } from "./api.js";

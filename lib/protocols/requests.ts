@@ -5,7 +5,6 @@ import { refusal } from "./refusal.js";
 import { checkContent, type UserContent } from "./user-content.js";
 
 export type { RefusalCode } from "../wire/view.js";
-export { type Refusal, refusal } from "./refusal.js";
 
 /** A user's message. `content` is text, or the SDK's user content. */
 export interface ChatMessage {

@@ -3,7 +3,7 @@ import type { RunOutputOptions } from "./events.js";
 /** The default of `stallTimeoutMs`, for a client and for a log. */
 export const DEFAULT_STALL_MS = 60_000;
 /** Above this, Node's timers fire at once. */
-const MAX_DELAY = 2 ** 31 - 1;
+export const MAX_DELAY = 2 ** 31 - 1;
 
 /** Returns `maxBufferedEvents` or its default. @throws RangeError unless it is a number of at least 1. */
 export function bufferLimit({ maxBufferedEvents: limit = 1_000_000 }: RunOutputOptions): number {

@@ -1,6 +1,7 @@
 // What the model is given of a chat, apart from the tries of a new turn, which are in `tries.ts`.
 import type { AgentInputItem } from "@openai/agents";
-import type { Snapshot, StoredTurn } from "../journal/snapshot.js";
+import type { StoredTurn } from "../journal/entries.js";
+import type { Snapshot } from "../journal/snapshot.js";
 import { emptyTurn, type Turn } from "../turns/facts.js";
 import { cleanItems } from "./clean-items.js";
 import { isMessageUsable, turnItems } from "./items.js";

@@ -1,7 +1,7 @@
 // One chat's journal in the user's storage. Its first entry names the format that it was begun in.
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { refusal } from "../../protocols/requests.js";
+import { refusal } from "../../protocols/refusal.js";
 import type { ChatStorage, JournalPage, JournalVersion } from "../storages/storage.js";
 import { digest, type Tag } from "./tags.js";
 

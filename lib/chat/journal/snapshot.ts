@@ -9,8 +9,6 @@ import { sizeOf } from "./placeholders.js";
 import { TURN_TAGS } from "./tags.js";
 import type { CachedChat, TurnCache } from "./turn-cache.js";
 
-export type { StoredTurn };
-
 /** The most turns that `newestFirst` reads at first. Each further read takes twice as many as the one before. */
 const LARGEST_FIRST_PAGE = 256;
 

@@ -1,13 +1,7 @@
 // Decides what a request does to a chat. Nothing here reads, writes or waits.
 import { isDeepStrictEqual } from "node:util";
-import {
-  type ChatMessage,
-  type ChatRequest,
-  type Decision,
-  type PageResult,
-  type Refusal,
-  refusal,
-} from "../../protocols/requests.js";
+import { type Refusal, refusal } from "../../protocols/refusal.js";
+import type { ChatMessage, ChatRequest, Decision, PageResult } from "../../protocols/requests.js";
 import { factsTakenOver } from "../history/taken-over.js";
 import type { Addition } from "../journal/append.js";
 import { withPlaceholders } from "../journal/placeholders.js";

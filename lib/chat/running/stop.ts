@@ -1,14 +1,13 @@
 // Stops a chat's turn from any instance.
 import { setTimeout as sleep } from "node:timers/promises";
 import { DEFAULT_GRACE_MS } from "../../run/run.js";
+import { MAX_DELAY } from "../../sdk/options.js";
 import { appendTo } from "../journal/append.js";
-import type { Snapshot, StoredTurn } from "../journal/snapshot.js";
+import type { StoredTurn } from "../journal/entries.js";
+import type { Snapshot } from "../journal/snapshot.js";
 import { lastRun, type Turn } from "../turns/facts.js";
 import { endingRun, type Instance, type OwnedRun } from "./owner.js";
 import { hasId, stillRunning } from "./plan.js";
-
-/** The longest delay that a timer takes. */
-const LONGEST_MS = 2 ** 31 - 1;
 
 /** Returns a turn's current run, if this instance owns it or the caller is its `onEnd`. */
 export function ownedRun({ owned }: Instance, turn: Turn): OwnedRun | undefined {
@@ -94,7 +93,7 @@ async function endPause(chat: Snapshot): Promise<true | undefined> {
 function withinStopTime<T>({ startOptions, leaseMs }: Instance, ended: Promise<T>): Promise<T> {
   const limitMs = (startOptions.toolGraceMs ?? DEFAULT_GRACE_MS) + 2 * leaseMs;
   const waiting = new AbortController();
-  const tooLate = sleep(Math.min(limitMs, LONGEST_MS), undefined, { signal: waiting.signal }).then(() => {
+  const tooLate = sleep(Math.min(limitMs, MAX_DELAY), undefined, { signal: waiting.signal }).then(() => {
     throw stillRunning();
   });
   return Promise.race([ended, tooLate]).finally(() => waiting.abort());

@@ -1,8 +1,10 @@
 // What a page is given of a chat's turns.
-import { type ChatTurn, refusal } from "../../protocols/requests.js";
+import { refusal } from "../../protocols/refusal.js";
+import type { ChatTurn } from "../../protocols/requests.js";
 import { isLeftOut } from "../history/history.js";
 import { allOf, isEmpty } from "../history/left-out.js";
-import type { Snapshot, StoredTurn } from "../journal/snapshot.js";
+import type { StoredTurn } from "../journal/entries.js";
+import type { Snapshot } from "../journal/snapshot.js";
 import { digest, TURN_TAGS } from "../journal/tags.js";
 import type { Turn } from "./facts.js";
 import { viewOf } from "./turn-lines.js";
